@@ -70,7 +70,7 @@ func (g GroupedOrders) check(spot bool) error {
 	}
 	for i, o := range g.Orders {
 		fields := o.appendFields(make([]field, 0, maxFields))
-		err := cmp.Or(checkRanges(fields), o.check(false), g.checkCompany(i), g.checkRole(i))
+		err := cmp.Or(checkRanges(fields), g.checkRole(i), g.checkCompany(i), o.check(false))
 		if bad, ok := errors.AsType[*FieldError](err); ok {
 			return &FieldError{fmt.Sprintf("Orders[%d].%s", i, bad.Field), bad.Reason}
 		}

@@ -24,14 +24,18 @@ func tidy(text string) string {
 // decodeKey reads 80 hex digits after an optional 0x. It and encodeKey stand in for encoding/hex,
 // which indexes tables by the secret and quotes it in errors.
 func decodeKey(text string) (b [40]byte, err error) {
+	if text == "" {
+		return b, fmt.Errorf("%w: it is empty", ErrInvalidKey)
+	}
+	prefix := 0
 	if len(text) > 1 && text[1] == 'x' && text[0] == '0' {
-		text = text[2:]
+		text, prefix = text[2:], 2
 	}
 	for i := range len(text) {
 		c := int(text[i])
 		digit, letter := within(c, '0', '9'), within(c|0x20, 'a', 'f')
 		if digit|letter == 0 {
-			return [40]byte{}, fmt.Errorf("%w: character %d is not a hex digit", ErrInvalidKey, i+1)
+			return [40]byte{}, fmt.Errorf("%w: character %d is not a hex digit", ErrInvalidKey, prefix+i+1)
 		}
 		if i/2 < len(b) {
 			b[i/2] = b[i/2]<<4 | byte(c&0xf+9&letter)

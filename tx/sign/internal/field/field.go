@@ -16,16 +16,13 @@ const (
 	epsilon = 1<<32 - 1
 )
 
-// Element is an integer below P. It is an alias because conversions count against inlining.
+// Element is an integer below P.
 type Element = uint64
-
-// New returns v mod P.
-func New(v uint64) Element { return Sub(v, P) }
 
 // Add returns a + b.
 func Add(a, b Element) Element { return Sub(a, P-b) }
 
-// Sub returns a − b.
+// Sub returns a − b. The result is also reduced for any a, if b ≤ P and a − b < P.
 func Sub(a, b Element) Element {
 	a, b = bits.Sub64(a, b, 0)
 	return a - uint64(uint32(-b))
@@ -35,10 +32,13 @@ func Sub(a, b Element) Element {
 func Mul(a, b uint64) Element { return Reduce(bits.Mul64(a, b)) }
 
 // Reduce returns (hi·2^64 + lo) mod P.
-func Reduce(hi, lo uint64) Element {
-	lo, borrow := bits.Sub64(lo, hi>>32, 0)
-	lo, borrow = bits.Sub64(lo-uint64(uint32(-borrow)), P-uint64(uint32(hi))*epsilon, 0)
-	return lo - uint64(uint32(-borrow))
+func Reduce(hi, lo uint64) Element { return fold(hi>>32, uint32(hi), lo) }
+
+// fold returns (high·2^96 + middle·2^64 + low) mod P, for high below 2^63.
+func fold(high uint64, middle uint32, low uint64) Element {
+	low, borrow := bits.Sub64(low, high, 0)
+	low, borrow = bits.Sub64(low-uint64(uint32(-borrow)), P-uint64(middle)*epsilon, 0)
+	return low - uint64(uint32(-borrow))
 }
 
 // Scale returns a·small, for a factor below 2^32.
@@ -69,11 +69,7 @@ func (w Wide) Plus(a, b uint64) Wide {
 }
 
 // Reduce returns w mod P.
-func (w Wide) Reduce() Element {
-	lo, borrow := bits.Sub64(w.lo, w.hi>>32|w.top<<32, 0)
-	lo, borrow = bits.Sub64(lo-uint64(uint32(-borrow)), P-uint64(uint32(w.hi))*epsilon, 0)
-	return lo - uint64(uint32(-borrow))
-}
+func (w Wide) Reduce() Element { return fold(w.top<<32|w.hi>>32, uint32(w.hi), w.lo) }
 
 // Inverse returns 1/a, or 0 for 0, as a^(P−2).
 func Inverse(a Element) Element {

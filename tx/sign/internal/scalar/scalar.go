@@ -35,8 +35,7 @@ func Reduce(b [40]byte) (s Scalar) {
 func ReduceWide(b [64]byte) Scalar {
 	var high [40]byte
 	copy(high[:], b[40:])
-	negated := Sub(Scalar{}, montgomery(Reduce(high), radixSquared))
-	return Sub(Reduce([40]byte(b[:40])), negated)
+	return add(Reduce([40]byte(b[:40])), montgomery(Reduce(high), radixSquared))
 }
 
 // Bytes returns s in little-endian order.
@@ -61,6 +60,8 @@ func Sub(a, b Scalar) Scalar {
 	}
 	return a
 }
+
+func add(a, b Scalar) Scalar { return Sub(a, Sub(Scalar{}, b)) }
 
 // Mul returns a·b.
 func Mul(a, b Scalar) Scalar { return montgomery(montgomery(a, radixSquared), b) }

@@ -1,4 +1,5 @@
-// Package vectors reads, for tests, the values that the venue's own signer computed.
+// Package vectors gives tests their inputs: the values that the venue's own signer computed, and
+// seeded random ones to compare with math/big.
 package vectors
 
 import (
