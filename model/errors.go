@@ -1,0 +1,96 @@
+package model
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/paceline/paceline/consts"
+)
+
+// A send that is not accepted fails with exactly one of these three.
+var (
+	// ErrNotSent means that the request never left, so trying again is safe.
+	ErrNotSent = errors.New("not sent")
+	// ErrRefused means that the venue answered no and did nothing. The cause is an [*Error].
+	ErrRefused = errors.New("refused")
+	// ErrUnknown means that the request left and may have taken effect.
+	ErrUnknown = errors.New("outcome unknown")
+)
+
+// The kinds of refusal that callers act on. An [*Error] matches them with [errors.Is].
+var (
+	ErrThrottled   = errors.New("rate limited")
+	ErrFirewall    = errors.New("blocked by the firewall") // also matches ErrThrottled
+	ErrVolumeQuota = errors.New("out of volume quota")     // not a throttle: waiting earns none
+	ErrBadNonce    = errors.New("wrong nonce")
+	ErrBadToken    = errors.New("auth token invalid or expired")
+	ErrRestricted  = errors.New("restricted jurisdiction")
+	ErrNotFound    = errors.New("not found")
+)
+
+// Error is a failure that the venue reported, over either transport.
+type Error struct {
+	Status     int           `json:"-"`    // the HTTP status; 0 on the socket
+	Code       consts.Code   `json:"code"` // 0 if the reply was not the venue's JSON
+	Message    string        `json:"message"`
+	RetryAfter time.Duration `json:"-"` // 0 unless the reply named a wait
+}
+
+// ReplyError returns the [*Error] that an HTTP reply reports, or nil. The venue reports some
+// failures under status 200, so the body always counts.
+func ReplyError(status int, header http.Header, body []byte) error {
+	e := Error{Status: status}
+	_ = json.Unmarshal(body, &e) // the firewall and the CDN answer in HTML, which leaves Code 0
+	if status < http.StatusMultipleChoices && (e.Code == 0 || e.Code == consts.CodeOK) {
+		return nil
+	}
+	after := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
+		e.RetryAfter = time.Duration(seconds) * time.Second
+	} else if at, err := http.ParseTime(after); err == nil {
+		e.RetryAfter = max(time.Until(at), 0)
+	}
+	return &e
+}
+
+func (e *Error) Error() string {
+	switch {
+	case e.Is(ErrFirewall):
+		return fmt.Sprintf("lighter: rate limited by the firewall (HTTP %d)", e.Status)
+	case e.Code == 0:
+		return fmt.Sprintf("lighter: HTTP %d %s", e.Status, http.StatusText(e.Status))
+	}
+	return fmt.Sprintf("lighter: code %d %q", e.Code, e.Message)
+}
+
+// Is matches the package's sentinels. A server fault is [ErrUnknown]; all else is [ErrRefused].
+func (e *Error) Is(target error) bool {
+	switch target {
+	case ErrUnknown:
+		return !e.Is(ErrBadToken) &&
+			(e.Status >= http.StatusInternalServerError || e.Code == consts.CodeInternal || e.Code == consts.CodeTimeout)
+	case ErrRefused:
+		return !e.Is(ErrUnknown)
+	case ErrFirewall:
+		return e.Status == http.StatusMethodNotAllowed || e.Status == http.StatusTooManyRequests && e.Code == 0
+	case ErrVolumeQuota:
+		return e.Code == consts.CodeTooManyRequests && strings.Contains(strings.ToLower(e.Message), "volume quota")
+	case ErrThrottled:
+		return !e.Is(ErrVolumeQuota) && (e.Is(ErrFirewall) || e.Status == http.StatusTooManyRequests ||
+			e.Code == consts.CodeTooManyRequests || e.Code == consts.CodeTooManyFrames || e.Code == consts.CodeTooManyInFlight)
+	case ErrBadNonce:
+		return e.Code == consts.CodeBadNonce
+	case ErrBadToken:
+		return e.Code == consts.CodeBadToken || e.Code == consts.CodeInternal && strings.Contains(e.Message, "invalid signature")
+	case ErrRestricted:
+		return e.Code == consts.CodeRestricted
+	case ErrNotFound:
+		return e.Code == consts.CodeTxNotFound || e.Code == consts.CodeNotFound
+	}
+	return false
+}
