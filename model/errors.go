@@ -62,6 +62,8 @@ func (e *Error) Error() string {
 	switch {
 	case e.Is(ErrFirewall):
 		return fmt.Sprintf("lighter: rate limited by the firewall (HTTP %d)", e.Status)
+	case e.Code == 0 && e.Status == 0:
+		return fmt.Sprintf("lighter: %q", e.Message)
 	case e.Code == 0:
 		return fmt.Sprintf("lighter: HTTP %d %s", e.Status, http.StatusText(e.Status))
 	}
