@@ -1,0 +1,64 @@
+package ws
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/paceline/paceline/budget"
+)
+
+// The defaults of a [Config].
+const (
+	DefaultMaxFrame     = 8 << 20
+	DefaultWriteTimeout = 5 * time.Second
+)
+
+// Config describes a socket. URL, Account and Handle are required.
+type Config struct {
+	// URL is the stream's address, as from consts.Env.StreamURL.
+	URL string
+	// Account pays for dials, and its Budget for control frames.
+	Account *budget.Account
+	// Handle gets every frame in order, on the socket's reader. It must not wait, write or call
+	// [Conn.Close], and must copy whatever bytes it keeps.
+	Handle func(*Conn, Frame)
+
+	// DialContext opens the network connection. The default honours the proxy variables.
+	DialContext func(ctx context.Context, network, address string) (net.Conn, error)
+	// Header is added to the handshake.
+	Header http.Header
+	// MaxFrame is the most bytes in a frame. A larger one closes the socket with [ErrTooLarge].
+	MaxFrame int64
+	// WriteTimeout is how long a write may take before the socket is given up.
+	WriteTimeout time.Duration
+}
+
+// Validate names what is wrong with the settings, if anything. [Dial] and [Keep] call it.
+func (c Config) Validate() error {
+	u, err := url.Parse(c.URL)
+	switch {
+	case err != nil || u.Scheme != "ws" && u.Scheme != "wss" || u.Hostname() == "" || u.User != nil:
+		// The URL is not quoted, as it may hold a token.
+		return errors.New("ws: URL must be ws://host/path or wss://host/path")
+	case c.Account == nil:
+		return errors.New("ws: Account is required")
+	case c.Handle == nil:
+		return errors.New("ws: Handle is required")
+	case c.MaxFrame < 0:
+		return errors.New("ws: MaxFrame is negative")
+	case c.WriteTimeout < 0:
+		return errors.New("ws: WriteTimeout is negative")
+	}
+	return nil
+}
+
+func (c Config) withDefaults() Config {
+	c.MaxFrame = cmp.Or(c.MaxFrame, DefaultMaxFrame)
+	c.WriteTimeout = cmp.Or(c.WriteTimeout, DefaultWriteTimeout)
+	return c
+}

@@ -1,0 +1,183 @@
+package ws
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-faster/jx"
+	"github.com/gorilla/websocket"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/model"
+)
+
+// Why a socket ends, besides the network's own errors.
+var (
+	ErrClosed   = errors.New("socket closed")
+	ErrSilent   = errors.New("socket fell silent")
+	ErrTooLarge = errors.New("frame too large")
+)
+
+const closeTimeout = time.Second
+
+// Conn is one socket. It is safe for concurrent use, and cannot be reopened.
+type Conn struct {
+	cfg    Config
+	budget *budget.Budget
+	socket *websocket.Conn
+
+	alive   context.Context // its cause is why the socket ended
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+	done    chan struct{}
+
+	turn     chan struct{} // held while writing; a channel, so that writers go in order and can give up
+	retiring chan struct{} // gets a value when the venue announces a shutdown
+	pulse    pulse
+	ledger   ledger
+}
+
+func newConn(socket *websocket.Conn, cfg Config) *Conn {
+	c := &Conn{
+		cfg: cfg, budget: cfg.Account.Budget(), socket: socket,
+		done: make(chan struct{}), turn: make(chan struct{}, 1), retiring: make(chan struct{}, 1),
+	}
+	c.alive, c.end = context.WithCancelCause(context.Background())
+	socket.SetReadLimit(cfg.MaxFrame)
+	c.listenForPings()
+	return c
+}
+
+func (c *Conn) start() {
+	c.running.Go(c.keepAlive)
+	c.running.Go(c.answerPings)
+	go func() {
+		c.Drop(c.read())
+		c.abandonRequests()
+		c.running.Wait()
+		close(c.done)
+	}()
+}
+
+// Done is closed when the socket has ended, its last callback has returned and its goroutines are gone.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Err returns why the socket ended, or nil while it is open.
+func (c *Conn) Err() error { return context.Cause(c.alive) }
+
+// Drop ends the socket for a reason, without waiting. It may be called from a callback.
+func (c *Conn) Drop(reason error) {
+	c.end(reason)
+	// Closing a TLS connection writes, so it could wait; the network connection under it does not.
+	conn := c.socket.NetConn()
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	conn.Close()
+}
+
+// Close says goodbye, ends the socket with [ErrClosed] and waits for [Conn.Done].
+func (c *Conn) Close() {
+	if c.Err() == nil {
+		c.end(ErrClosed)
+		goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+		_ = c.socket.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeTimeout)) // a courtesy
+	}
+	c.Drop(ErrClosed)
+	<-c.done
+}
+
+// Write sends a frame without pacing it, so the caller must hold its budget. Frames leave in the
+// order of the calls, and none waits for a reply: replies go to [Config.Handle] as [TxReply].
+//
+// The context bounds only the wait behind other writes. An error matches [model.ErrNotSent] if
+// nothing left. Otherwise it matches [model.ErrUnknown], and the socket has ended.
+func (c *Conn) Write(ctx context.Context, frame []byte) error {
+	return c.write(ctx, websocket.TextMessage, frame, nil)
+}
+
+// write calls commit, if there is one, when the frame is next to leave. An error from it stops the frame.
+func (c *Conn) write(ctx context.Context, messageType int, data []byte, commit func() error) error {
+	select {
+	case c.turn <- struct{}{}:
+		defer func() { <-c.turn }()
+	case <-ctx.Done():
+	case <-c.alive.Done():
+	}
+	err := cmp.Or(c.Err(), context.Cause(ctx))
+	if err == nil && commit != nil {
+		err = commit()
+	}
+	if err != nil {
+		return notSent(err)
+	}
+	now := time.Now()
+	c.pulse.mark(&c.pulse.spoke, now)
+	_ = c.socket.SetWriteDeadline(now.Add(c.cfg.WriteTimeout)) // gorilla only stores it
+	if err := c.socket.WriteMessage(messageType, data); err != nil {
+		c.Drop(fmt.Errorf("write: %w", err))
+		return fmt.Errorf("%w: %w", model.ErrUnknown, c.Err())
+	}
+	return nil
+}
+
+// read hands over frames until the socket ends.
+func (c *Conn) read() error {
+	var (
+		buffer  bytes.Buffer
+		decoder jx.Decoder
+	)
+	for {
+		_, r, err := c.socket.NextReader()
+		if err == nil {
+			buffer.Reset()
+			_, err = buffer.ReadFrom(r)
+		}
+		if errors.Is(err, websocket.ErrReadLimit) {
+			return fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, c.cfg.MaxFrame)
+		} else if err != nil {
+			return fmt.Errorf("read: %w", err)
+		}
+		f := parse(&decoder, buffer.Bytes())
+		f.At = time.Now()
+		c.pulse.mark(&c.pulse.heard, f.At)
+		c.receive(f)
+	}
+}
+
+func (c *Conn) receive(f Frame) {
+	var answered []outcome
+	switch f.Kind {
+	case Throttle:
+		c.cfg.Account.Report(f.Err) // first, so that the pause begins before the slot is free
+		answered = c.ledger.answer(f)
+	case Snapshot, Unsubscribed, ChannelError:
+		answered = c.ledger.answer(f)
+	case TxReply:
+		if len(f.ID) == 0 && errors.Is(f.Err, model.ErrThrottled) {
+			c.cfg.Account.Report(f.Err)
+		}
+	case Ping:
+		offer(c.pulse.textPings, struct{}{})
+	case Pong:
+		c.pulse.ponged()
+	case Shutdown:
+		offer(c.retiring, struct{}{})
+	}
+	c.cfg.Handle(c, f)
+	c.conclude(answered)
+}
+
+// offer sends v unless the channel is full.
+func offer[T any](ch chan<- T, v T) {
+	select {
+	case ch <- v:
+	default:
+	}
+}

@@ -1,0 +1,200 @@
+package ws
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-faster/jx"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+)
+
+// Kind is what a frame from the venue is for.
+type Kind uint8
+
+// The kinds of frame.
+const (
+	Other        Kind = iota // the greeting, or a type that this package does not know
+	Snapshot                 // a channel's first frame, and the only ack of its subscribe
+	Update                   // any later frame of a channel
+	Unsubscribed             // the ack of an unsubscribe
+	ChannelError             // a refused subscribe or unsubscribe; it concerns no transaction
+	Throttle                 // a control frame was dropped; the Conn has told the budget and resends it
+	TxReply                  // a reply to a transaction, or an error that no other kind explains
+	Ping                     // the Conn answers it
+	Pong                     // the answer to the Conn's keepalive
+	Shutdown                 // the venue is about to close this socket
+	Malformed                // not a JSON object
+)
+
+// ErrMalformed marks a frame that could not be decoded.
+var ErrMalformed = errors.New("malformed frame")
+
+// Frame is a frame from the venue, with what routing it needs. Its bytes belong to the reader,
+// which reuses them once [Config.Handle] returns.
+type Frame struct {
+	Data []byte
+	At   time.Time // when it was read
+	Kind Kind
+	// Channel is as the venue spelled it, if the frame names one. Compare channels by [Key].
+	Channel []byte
+	// ID is the id of the transaction that a TxReply answers. The venue leaves it out of some
+	// refusals; if such a one is a throttle, the Conn has told the budget.
+	ID []byte
+	// Err is the [*model.Error] of a frame with an "error" field, or why a frame is Malformed.
+	Err error
+}
+
+// Parse finds a frame's kind and channel. It reads no more of a channel's frame than it must,
+// so such a frame's payload may still prove malformed.
+func Parse(data []byte) Frame { return parse(new(jx.Decoder), data) }
+
+var errRouted = errors.New("routed")
+
+func parse(d *jx.Decoder, data []byte) Frame {
+	f := Frame{Data: data}
+	typ := lastType(data)
+	var refusal *model.Error
+	d.ResetBytes(data)
+	err := d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+		switch string(key) {
+		case "type":
+			typ, err = d.StrBytes()
+		case "channel":
+			f.Channel, err = d.StrBytes()
+		case "id":
+			f.ID, err = text(d)
+		case "error":
+			refusal, err = decodeRefusal(d)
+		default:
+			err = d.Skip()
+		}
+		if err == nil && len(f.Channel) > 0 && carriesData(kindOf(typ)) {
+			return errRouted
+		}
+		return err
+	})
+	switch {
+	case err != nil && !errors.Is(err, errRouted):
+		if string(bytes.TrimSpace(data)) != "null" { // which the venue is known to send
+			f.Kind, f.Err = Malformed, fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+	case refusal != nil:
+		f.Kind, f.Err = kindOfRefusal(refusal, f.ID), refusal
+		if f.Kind == ChannelError && len(f.Channel) == 0 {
+			f.Channel = channelIn(refusal)
+		}
+	default:
+		f.Kind = kindOf(typ)
+	}
+	return f
+}
+
+func carriesData(k Kind) bool { return k == Snapshot || k == Update }
+
+// lastType returns the frame's type if that is its last field, where the venue puts it.
+func lastType(data []byte) []byte {
+	rest, closed := bytes.CutSuffix(data, []byte(`"}`))
+	start := bytes.LastIndexByte(rest, '"') + 1
+	if !closed || !bytes.HasSuffix(rest[:start], []byte(`,"type":"`)) || bytes.IndexByte(rest[start:], '\\') >= 0 {
+		return nil
+	}
+	return rest[start:]
+}
+
+// text reads a string, or any other value as it is written.
+func text(d *jx.Decoder) ([]byte, error) {
+	switch d.Next() {
+	case jx.String:
+		return d.StrBytes()
+	case jx.Null:
+		return nil, d.Null()
+	}
+	return d.Raw()
+}
+
+func decodeRefusal(d *jx.Decoder) (refusal *model.Error, err error) {
+	raw, err := d.Raw()
+	if err == nil {
+		err = json.Unmarshal(raw, &refusal)
+	}
+	return refusal, err
+}
+
+func kindOf(typ []byte) Kind {
+	verb, _, _ := bytes.Cut(typ, []byte("/"))
+	switch string(verb) {
+	case "update":
+		return Update
+	case "subscribed":
+		return Snapshot
+	case "unsubscribed":
+		return Unsubscribed
+	case "jsonapi", "error":
+		return TxReply
+	case "ping":
+		return Ping
+	case "pong":
+		return Pong
+	case "shutdown":
+		return Shutdown
+	}
+	return Other
+}
+
+// Codes that matter only in that they answer a subscribe.
+const (
+	codeTooManyAccounts consts.Code = 23002
+	codeFetchFailed     consts.Code = 30004
+	codeBadAccountType  consts.Code = 30008
+	codeConnectFailed   consts.Code = 30011
+	codeSubscribeFailed consts.Code = 30012
+)
+
+func kindOfRefusal(e *model.Error, id []byte) Kind {
+	if len(id) > 0 {
+		return TxReply
+	}
+	switch e.Code {
+	case consts.CodeTooManyFrames, consts.CodeTooManyInFlight:
+		return Throttle
+	case consts.CodeNotSubscribed, consts.CodeAlreadySubscribed, consts.CodeBadChannel, consts.CodeBadToken,
+		consts.CodeTooManySubscriptions, codeTooManyAccounts, codeBadAccountType,
+		codeFetchFailed, codeConnectFailed, codeSubscribeFailed:
+		return ChannelError
+	case consts.CodeBadParam:
+		if strings.Contains(e.Message, "auth") { // transactions carry no token
+			return ChannelError
+		}
+	}
+	return TxReply
+}
+
+// channelIn returns the channel that ends a refusal's message, for the codes that name one.
+func channelIn(e *model.Error) []byte {
+	switch e.Code {
+	case consts.CodeNotSubscribed, consts.CodeAlreadySubscribed, consts.CodeBadParam, consts.CodeBadToken:
+		if i := strings.LastIndex(e.Message, ": "); i >= 0 {
+			if name := strings.TrimSpace(e.Message[i+1:]); !strings.Contains(name, " ") {
+				return []byte(name)
+			}
+		}
+	}
+	return nil
+}
+
+// Key returns the one spelling that a channel's requests and replies share. Replies on
+// account_orders leave the account out, so two accounts' orders in a market have the same key and
+// need separate sockets.
+func Key(channel string) string {
+	key := strings.ReplaceAll(channel, "/", ":")
+	if strings.HasPrefix(key, "account_orders:") && strings.Count(key, ":") == 2 {
+		return key[:strings.LastIndexByte(key, ':')]
+	}
+	return key
+}
