@@ -1,0 +1,248 @@
+package lightertest
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	minOrderValue = 10 * usdc
+	maxOrderValue = 1<<48 - 1
+	leastNotice   = 5 * time.Minute
+	day           = 24 * time.Hour
+)
+
+// The ways to group orders.
+const (
+	oneTriggersOther = 1
+	oneCancelsOther  = 2
+	oneTriggersPair  = 3
+)
+
+// The timings of a cancel-all.
+const (
+	cancelNow = iota
+	cancelLater
+	cancelAbort
+)
+
+var (
+	errMakerOnly = invalid(62007, "operation is not allowed for a maker only api key")
+	errSize      = invalid(21701, "invalid base amount")
+	errPrice     = invalid(21702, "invalid price")
+	errTrigger   = invalid(21729, "invalid trigger price")
+	errAmount    = invalid(21706, "invalid order base or quote amount")
+	errPerpsOnly = invalid(21619, "invalid market type")
+)
+
+// check makes the API server's checks of one transaction, and enters the orders that it creates.
+func (v *Venue) check(q *queuedTx) *refusal {
+	body := q.signed.body
+	if q.expiredAt <= q.queuedAt.UnixMilli() {
+		return invalid(errTxInfo.code, "invalid tx info: expired")
+	}
+	if q.Type == TxCancelAll {
+		return v.checkCancelAll(q)
+	}
+	if q.Type == TxGroup && len(q.signed.orders) == 0 {
+		return invalid(21742, "invalid order group size")
+	}
+	m := v.open(v.markets[q.Market])
+	switch {
+	case m == nil:
+		return errNoMarket
+	case m.Inactive:
+		return invalid(21605, "invalid market status")
+	case m.Spot && (q.Type == TxGroup || q.Type == TxLeverage || q.Type == TxMargin):
+		return errPerpsOnly
+	}
+	q.market = m
+	switch q.Type {
+	case TxCreate, TxGroup:
+		return v.checkOrders(q)
+	case TxCancel, TxModify:
+		return checkAmendment(q)
+	}
+	switch fraction := body["InitialMarginFraction"]; {
+	case q.key.MakerOnly:
+		return errMakerOnly
+	case q.Type == TxLeverage && (fraction < leastMargin || fraction > wholeMargin):
+		return invalid(21113, "invalid initial margin fraction")
+	case body["MarginMode"] > 1:
+		return invalid(21613, "invalid margin mode")
+	case q.Type == TxMargin && (body["USDCAmount"] == 0 || body["Direction"] > 1):
+		return errTxInfo
+	}
+	return nil
+}
+
+// ahead reports whether an instant in milliseconds is between the least notice and most from now.
+func ahead(now time.Time, instant int64, most time.Duration) bool {
+	return instant >= now.Add(leastNotice).UnixMilli() && instant <= now.Add(most).UnixMilli()
+}
+
+func (v *Venue) checkCancelAll(q *queuedTx) *refusal {
+	timing, at := q.signed.body["TimeInForce"], q.signed.body["Time"]
+	if id, listed := q.signed.attributes[attrMarket]; listed && id != allMarkets {
+		if q.market = v.open(v.markets[int(id)]); q.market == nil {
+			return errNoMarket
+		}
+	}
+	switch {
+	case timing > cancelAbort || timing != cancelNow && q.market != nil:
+		return invalid(21713, "invalid cancel all time in force")
+	case !either(timing == cancelLater, ahead(q.queuedAt, at, 15*day), at == 0):
+		return invalid(21714, "invalid cancel all time")
+	}
+	return nil
+}
+
+// checkAmendment checks a cancel or a modify. That its order is gone shows only at the sequencer.
+func checkAmendment(q *queuedTx) *refusal {
+	if q.Order < 1 || q.Order >= 1<<60 {
+		return invalid(21700, "invalid order index")
+	}
+	if q.Type == TxCancel {
+		return nil
+	}
+	if o := q.account.orders[q.Order]; q.key.MakerOnly && o != nil && o.TimeInForce != postOnly {
+		return errMakerOnly
+	}
+	return checkAmounts(q.market, q.Price, q.Size, q.signed.body["TriggerPrice"])
+}
+
+func checkAmounts(m *market, price, size, trigger int64) *refusal {
+	switch {
+	case price < 1 || price > math.MaxUint32:
+		return errPrice
+	case trigger > math.MaxUint32:
+		return errTrigger
+	case size >= 1<<48:
+		return errSize
+	case float64(m.value(max(price, m.mid), 1))*float64(size) > maxOrderValue:
+		return errAmount
+	}
+	return nil
+}
+
+func (v *Venue) checkOrders(q *queuedTx) *refusal {
+	for _, f := range q.signed.orders {
+		if f["IsAsk"] > 1 || f["ReduceOnly"] > 1 {
+			return invalid(21703, "invalid order side or reduce only flag")
+		}
+		o := &order{
+			Order: Order{
+				ClientIndex: f["ClientOrderIndex"], Account: q.Account, Market: int(f["MarketIndex"]),
+				Ask: f["IsAsk"] == 1, Type: int(f["Type"]), TimeInForce: int(f["TimeInForce"]), ReduceOnly: f["ReduceOnly"] == 1,
+				Price: f["Price"], Trigger: f["TriggerPrice"], Size: f["BaseAmount"], Expiry: f["OrderExpiry"], Status: inProgress,
+			},
+			account: q.account, market: q.market, position: q.account.position(q.market),
+			onSelfTrade: q.signed.attributes[attrSelfTrade], selfIsWallet: q.signed.attributes[attrScope] == 1,
+		}
+		if r := checkShape(o, q.queuedAt); r != nil {
+			return r
+		}
+		if q.key.MakerOnly && (o.Type != limitOrder || o.TimeInForce != postOnly) {
+			return errMakerOnly
+		}
+		if r := v.checkRoom(o); r != nil {
+			return r
+		}
+		v.enter(o)
+		q.orders = append(q.orders, o)
+	}
+	if q.Type == TxGroup {
+		return link(q.signed.body["GroupingType"], q.orders)
+	}
+	return nil
+}
+
+// checkShape checks that an order's fields make sense together.
+func checkShape(o *order, now time.Time) *refusal {
+	m, immediate := o.market, o.TimeInForce == immediateOrCancel
+	needsImmediate := o.Type == marketOrder || o.Type == stopLoss || o.Type == takeProfit
+	switch {
+	case o.ClientIndex >= firstOrderIndex:
+		return invalid(21727, "invalid client order index")
+	case o.Type > twap:
+		return invalid(21704, "invalid order type")
+	case o.TimeInForce > postOnly, needsImmediate && !immediate, o.Type == twap && o.TimeInForce != goodTillTime:
+		return invalid(21705, "invalid order time in force")
+	case m.Spot && o.ReduceOnly:
+		return invalid(21740, "invalid reduce only mode")
+	case m.Spot && o.conditional():
+		return invalid(21618, "invalid order type for the market")
+	case o.conditional() != (o.Trigger != 0):
+		return errTrigger
+	case !either(immediate && !o.conditional(), o.Expiry == 0, ahead(now, o.Expiry, 30*day)):
+		return invalid(21711, "invalid expiry")
+	case o.Size == 0 && !o.ReduceOnly:
+		return errSize
+	}
+	if r := checkAmounts(m, o.Price, o.Size, o.Trigger); r != nil {
+		return r
+	}
+	if o.Type == limitOrder && !immediate && o.Size > 0 && (o.Size < m.MinSize || m.value(o.Price, o.Size) < minOrderValue) {
+		return errAmount
+	}
+	return nil
+}
+
+// checkRoom checks an order against the account's other orders and, for a maker, its funds.
+func (v *Venue) checkRoom(o *order) *refusal {
+	a, l := o.account, v.limits.of(o.account.wallet.tier)
+	active := o.Type == limitOrder && o.TimeInForce != immediateOrCancel
+	pending := o.Type > marketOrder
+	switch {
+	case a.orders[o.ClientIndex] != nil:
+		return invalid(21728, "client order index already exists")
+	case active && exceeds(a.counts.active+1, l.ActiveOrders):
+		return refuse(OrderCap, 21717, "maximum active limit order count reached")
+	case active && exceeds(o.position.counts.active+1, l.ActivePerMarket):
+		return refuse(OrderCap, 21718, "maximum active limit order count per market reached")
+	case pending && exceeds(a.counts.pending+1, l.PendingOrders):
+		return refuse(OrderCap, 21719, "maximum pending order count reached")
+	case pending && exceeds(o.position.counts.pending+1, l.PendingPerMarket):
+		return refuse(OrderCap, 21720, "maximum pending order count per market reached")
+	case active && o.TimeInForce == postOnly && !o.affordable():
+		return either(o.market.Spot, invalid(21304, "not enough asset balance"), invalid(21739, "not enough margin to create the order"))
+	}
+	return nil
+}
+
+// link checks the orders of a group and ties them together.
+func link(grouping int64, orders []*order) *refusal {
+	errContents := invalid(21743, "invalid order group contents")
+	switch {
+	case grouping < oneTriggersOther || grouping > oneTriggersPair:
+		return invalid(21741, "invalid grouping type")
+	case len(orders) != either(grouping == oneTriggersPair, 3, 2):
+		return invalid(21742, "invalid order group size")
+	}
+	parent, children := orders[0], orders[1:]
+	if grouping == oneCancelsOther {
+		parent, children = nil, orders
+	} else if parent.Type > marketOrder {
+		return errContents
+	}
+	for i, child := range children {
+		if !child.conditional() || !child.ReduceOnly || child.Market != orders[0].Market {
+			return errContents
+		}
+		if parent == nil {
+			continue
+		}
+		if child.Size != 0 || child.Ask == parent.Ask || parent.Expiry != 0 && child.Expiry != parent.Expiry {
+			return errContents
+		}
+		parent.children[i], child.parent, child.dormant = child, parent.Index, true
+	}
+	if len(children) == 2 {
+		a, b := children[0], children[1]
+		if a.Size != b.Size || a.Ask != b.Ask || a.Expiry != b.Expiry || a.stops() == b.stops() {
+			return errContents
+		}
+		a.sibling, b.sibling = b, a
+	}
+	return nil
+}

@@ -1,0 +1,316 @@
+package lightertest
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/paceline/paceline/venue/lighter/lightertest/internal/agenda"
+)
+
+// oldTrades is how many trades a market has before the venue starts, and how many a snapshot replays.
+const oldTrades = 10
+
+// A market's house is everyone but the configured accounts. It quotes a ladder of levels on each
+// side of the mid price, and trades now and then.
+type market struct {
+	Market
+	rng    *rand.Rand // nil until the market is first used
+	anchor int64      // what mid stays near
+	mid    int64      // also the mark price
+	rung   int64      // the distance between the house's levels
+
+	bids, asks                side
+	nonce, beginNonce, offset int64
+	updatedAt                 time.Time
+	top                       [2]Level // the best bid and ask, as last published
+	topMoved                  bool
+
+	tape      history[*trade]
+	fresh     []*trade // not yet published
+	lastPrice int64
+	lastTrade int64
+	traded    int64 // base volume
+
+	orders      int // live ones
+	untriggered []*order
+	topics      []*topic
+	nextStep    *agenda.Event
+	nextTrade   *agenda.Event
+}
+
+// AddMarket lists a new market.
+func (v *Venue) AddMarket(spec Market) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if spec.PriceDecimals == 0 && spec.SizeDecimals == 0 {
+		spec.PriceDecimals, spec.SizeDecimals = 2, 4
+	}
+	spec.Price, spec.MinSize = cmp.Or(spec.Price, 100_000), cmp.Or(spec.MinSize, 1)
+	spec.Depth = cmp.Or(spec.Depth, v.cfg.Depth)
+	switch {
+	case spec.ID < 0 || spec.ID == allMarkets || v.markets[spec.ID] != nil:
+		return fmt.Errorf("market id %d is negative, reserved or taken", spec.ID)
+	case min(spec.PriceDecimals, spec.SizeDecimals) < 0 || spec.PriceDecimals+spec.SizeDecimals > usdcDecimals:
+		return fmt.Errorf("the decimals of market %d do not add up to between 0 and 6", spec.ID)
+	case spec.Price < 0 || spec.Price > math.MaxUint32:
+		return fmt.Errorf("the price of market %d does not fit 32 bits", spec.ID)
+	}
+	m := &market{
+		Market: spec, anchor: spec.Price, mid: spec.Price, lastPrice: spec.Price,
+		rung: max(1, spec.Price/25_000), asks: side{ask: true}, updatedAt: time.Now(),
+	}
+	v.markets[m.ID] = m
+	v.listed = append(v.listed, m)
+	v.touchAllStats(m)
+	return nil
+}
+
+func pow10(n int) int64 { return int64(math.Pow10(n)) }
+
+// value is what a size is worth at a price.
+func (m *market) value(price, size int64) int64 {
+	return price * size * pow10(usdcDecimals-m.PriceDecimals-m.SizeDecimals)
+}
+
+func (m *market) side(ask bool) *side {
+	if ask {
+		return &m.asks
+	}
+	return &m.bids
+}
+
+// open gives a market its book and its past on first use, so that unused markets cost nothing.
+func (v *Venue) open(m *market) *market {
+	if m == nil || m.rng != nil {
+		return m
+	}
+	m.rng = rand.New(rand.NewPCG(v.cfg.Seed, 1<<32+uint64(m.ID)))
+	m.quote(false)
+	for i := range oldTrades {
+		t := v.print(m, m.mid, m.lot()/10+1, m.rng.IntN(2) == 0, nil, nil)
+		t.at = v.started.Add(time.Duration(i-oldTrades) * time.Second)
+	}
+	m.nonce = 17_000_000_000 + m.rng.Int64N(1_000_000)
+	m.top = m.bestLevels()
+	m.clearNews()
+	return m
+}
+
+func (v *Venue) mustMarket(id int) *market {
+	m := v.open(v.markets[id])
+	if m == nil {
+		panic(fmt.Sprintf("lightertest: there is no market %d", id))
+	}
+	return m
+}
+
+// lot is a random size worth 5,000 to 50,000 USDC.
+func (m *market) lot() int64 {
+	return max(1, (5000+m.rng.Int64N(45_000))*usdc/m.value(m.anchor, 1))
+}
+
+// rungPrice is the price of the house's nth level on a side, counted from 1.
+func (m *market) rungPrice(s *side, n int) int64 { return m.mid - signed(int64(n)*m.rung, s.ask) }
+
+// quote has the house withdraw what is off its ladder and fill the gaps in it. Unless it may
+// cross, it leaves out the prices that would trade with a resting order.
+func (m *market) quote(cross bool) {
+	for _, s := range []*side{&m.bids, &m.asks} {
+		for i := len(s.levels) - 1; i >= 0; i-- {
+			l := s.levels[i]
+			away := signed(m.mid-l.price, s.ask)
+			if l.house > 0 && (away <= 0 || away > int64(m.Depth)*m.rung || away%m.rung != 0) {
+				s.setHouse(l.price, 0)
+			}
+		}
+	}
+	for _, s := range []*side{&m.bids, &m.asks} {
+		i := 0
+		for n := 1; n <= m.Depth; n++ {
+			price := m.rungPrice(s, n)
+			for i < len(s.levels) && s.compare(s.levels[i].price, price) < 0 {
+				i++
+			}
+			quoted := i < len(s.levels) && s.levels[i].price == price && s.levels[i].house > 0
+			if !quoted && price > 0 && (cross || !m.side(!s.ask).reaches(price)) {
+				s.setHouse(price, m.lot())
+			}
+		}
+	}
+}
+
+// moveTo sets the mid price, filling and triggering the orders that it passes.
+func (v *Venue) moveTo(m *market, price int64) {
+	m.mid = price
+	for m.quote(true); v.uncross(m); {
+		m.quote(true)
+	}
+	v.trigger(m)
+}
+
+// resize changes the size of one of the house's levels, unless that would cross the book.
+func (m *market) resize() {
+	if m.Depth <= 0 {
+		return
+	}
+	s := m.side(m.rng.IntN(2) == 0)
+	if price := m.rungPrice(s, 1+m.rng.IntN(m.Depth)); price > 0 && !m.side(!s.ask).reaches(price) {
+		s.setHouse(price, m.lot())
+	}
+}
+
+// step is one update of a moving book.
+func (v *Venue) step(m *market) {
+	if m.rng.IntN(4) == 0 {
+		move := signed(m.rung, m.rng.IntN(2) == 0)
+		if abs(m.mid+move-m.anchor) > m.anchor/100 {
+			move = -move
+		}
+		v.moveTo(m, max(1, m.mid+move))
+	}
+	for range 1 + m.rng.IntN(6) {
+		m.resize()
+	}
+}
+
+// houseTrade has the house take part of the best level on a random side.
+func (v *Venue) houseTrade(m *market) {
+	s := m.side(m.rng.IntN(2) == 0)
+	size := m.lot()/20 + 1
+	switch best := s.best(); {
+	case len(best.orders) > 0:
+		v.houseTakes(best.orders[0], size)
+	case best.house > 0:
+		size = min(size, best.house)
+		s.setHouse(best.price, best.house-size)
+		v.print(m, best.price, size, s.ask, nil, nil)
+	}
+}
+
+// animate keeps a market moving for as long as someone could notice.
+func (v *Venue) animate(m *market) {
+	v.repeat(m, &m.nextStep, v.bookRate, (*Venue).step)
+	v.repeat(m, &m.nextTrade, v.tradeRate, (*Venue).houseTrade)
+}
+
+func (v *Venue) repeat(m *market, next **agenda.Event, rate float64, act func(*Venue, *market)) {
+	switch {
+	case rate <= 0 || len(m.topics) == 0 && m.orders == 0:
+		v.agenda.Cancel(*next)
+	case !(*next).Pending():
+		// Due times lie on a grid, so that the rate holds however late the last event ran.
+		every := max(time.Microsecond, time.Duration(float64(time.Second)/rate))
+		*next = v.agenda.At(time.Now().Truncate(every).Add(every), func() {
+			act(v, m)
+			v.publish(m)
+		})
+	}
+}
+
+// SetActivity changes [Config.BookRate] and [Config.TradeRate]. Setting both to zero holds the
+// markets still, so that a client's books can be compared with the venue's.
+func (v *Venue) SetActivity(bookRate, tradeRate float64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.bookRate, v.tradeRate = bookRate, tradeRate
+	for _, m := range v.listed {
+		v.animate(m)
+		v.touchAllStats(m)
+	}
+}
+
+// SetPrice moves a market's mid and mark price. Resting orders that the new book crosses are
+// filled at their own prices, and stop and take-profit orders trigger.
+func (v *Venue) SetPrice(market int, price int64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	m := v.mustMarket(market)
+	m.anchor = max(1, price)
+	v.moveTo(m, m.anchor)
+	v.publish(m)
+}
+
+// Step makes one update of a market's book, as [Config.BookRate] does.
+func (v *Venue) Step(market int) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	m := v.mustMarket(market)
+	v.step(m)
+	v.publish(m)
+}
+
+// Trade makes n trades in a market, as [Config.TradeRate] does.
+func (v *Venue) Trade(market, n int) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	m := v.mustMarket(market)
+	for range n {
+		v.houseTrade(m)
+		m.quote(false)
+		v.publish(m)
+	}
+}
+
+// Gap makes two updates of a market's book, and sends only the second.
+func (v *Venue) Gap(market int) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	m := v.mustMarket(market)
+	m.resize()
+	m.advanceNonce()
+	m.clearNews()
+	m.resize()
+	m.bids.changed = append(m.bids.changed, m.mid) // an update even if the book is empty
+	v.publish(m)
+}
+
+func (m *market) bestLevels() [2]Level {
+	bid, ask := m.bids.best(), m.asks.best()
+	return [2]Level{{bid.price, bid.size()}, {ask.price, ask.size()}}
+}
+
+func (m *market) bookChanged() bool { return len(m.bids.changed)+len(m.asks.changed) > 0 }
+
+func (m *market) advanceNonce() {
+	m.beginNonce = m.nonce
+	m.nonce += 1 + m.rng.Int64N(80)
+	m.offset += 1 + m.rng.Int64N(8)
+}
+
+func (m *market) clearNews() {
+	m.bids.changed, m.asks.changed = m.bids.changed[:0], m.asks.changed[:0]
+	m.fresh, m.topMoved = slices.Delete(m.fresh, 0, len(m.fresh)), false
+}
+
+// publish sends what has changed in the given markets, and then in any account.
+func (v *Venue) publish(markets ...*market) {
+	for _, m := range markets {
+		if m.bookChanged() {
+			m.advanceNonce()
+			m.bids.sortChanges()
+			m.asks.sortChanges()
+			top := m.bestLevels()
+			m.top, m.topMoved = top, top != m.top
+		}
+		if m.bookChanged() || len(m.fresh) > 0 {
+			m.updatedAt = time.Now()
+			for _, t := range m.topics {
+				v.touch(t)
+			}
+			v.touchAllStats(m)
+		}
+		m.clearNews()
+		v.animate(m)
+	}
+	for _, a := range v.touched {
+		for _, t := range a.topics {
+			v.touch(t)
+		}
+		a.news = accountNews{}
+	}
+	v.touched = v.touched[:0]
+}
