@@ -137,7 +137,7 @@ func (r *rig) do(method, path, token string, form url.Values) reply {
 	req.Header.Set("Authorization", token)
 	client := *r.HTTPClient()
 	client.Timeout = 30 * time.Second
-	return readReply(client.Do(req)) //nolint:bodyclose // readReply closes it
+	return readReply(client.Do(req))
 }
 
 func (r *rig) anonymous(path string) reply { return r.do(http.MethodGet, path, "", nil) }
@@ -256,7 +256,7 @@ type socket struct {
 }
 
 func (r *rig) tryDial(query string) (*websocket.Conn, reply) {
-	conn, resp, err := (&websocket.Dialer{NetDialContext: r.DialContext}).Dial(r.StreamURL()+query, nil) //nolint:bodyclose // readReply closes it
+	conn, resp, err := (&websocket.Dialer{NetDialContext: r.DialContext}).Dial(r.StreamURL()+query, nil)
 	return conn, readReply(resp, err)
 }
 

@@ -27,7 +27,7 @@ func (h *history[T]) list() []T { return slices.Concat(h.items[h.oldest:], h.ite
 
 func (h *history[T]) newestFirst() iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for i := len(h.items) - 1; i >= 0; i-- {
+		for i := range slices.Backward(h.items) {
 			if !yield(h.items[(h.oldest+i)%len(h.items)]) {
 				return
 			}

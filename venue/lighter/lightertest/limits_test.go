@@ -132,8 +132,8 @@ func TestAlgorithmsDifferInWhenTheyForget(t *testing.T) {
 	} {
 		run(t, sim.Config{Algorithm: algorithm}, func(t *testing.T, r *rig) {
 			var got []int
-			for _, seconds := range []time.Duration{45, 15, 44, 1} {
-				pass(seconds * time.Second)
+			for _, seconds := range []int{45, 15, 44, 1} {
+				pass(time.Duration(seconds) * time.Second)
 				got = append(got, until(anonymousReads(r)))
 			}
 			require.Equal(t, want, got, algorithm)

@@ -120,8 +120,7 @@ func (m *market) rungPrice(s *side, n int) int64 { return m.mid - signed(int64(n
 // cross, it leaves out the prices that would trade with a resting order.
 func (m *market) quote(cross bool) {
 	for _, s := range []*side{&m.bids, &m.asks} {
-		for i := len(s.levels) - 1; i >= 0; i-- {
-			l := s.levels[i]
+		for _, l := range slices.Backward(s.levels) { // so that a removal moves only levels already seen
 			away := signed(m.mid-l.price, s.ask)
 			if l.house > 0 && (away <= 0 || away > int64(m.Depth)*m.rung || away%m.rung != 0) {
 				s.setHouse(l.price, 0)

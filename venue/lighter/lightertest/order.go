@@ -252,8 +252,10 @@ func (v *Venue) trigger(m *market) {
 		remove(&m.untriggered, o)
 		o.Status, o.triggeredAt = open, time.Now().UnixMilli()
 		v.changed(o)
-		v.finish(o.sibling, canceledOCO)
-		o.sibling = nil
+		if other := o.sibling; other != nil {
+			other.sibling = nil // or its end would cancel this one in turn
+			v.finish(other, canceledOCO)
+		}
 		v.execute(o)
 	}
 }

@@ -2,6 +2,7 @@ package netsim
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -59,7 +60,7 @@ func (c *Conn) Write(b []byte) (int, error) {
 }
 
 func opError(op string, err error) error {
-	if err == nil || err == io.EOF {
+	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
 	return &net.OpError{Op: op, Net: "tcp", Err: err}
