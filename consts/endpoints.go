@@ -50,6 +50,18 @@ func (e Endpoint) Path() string {
 // Sends reports whether the endpoint carries transactions.
 func (e Endpoint) Sends() bool { return e == SendTx || e == SendTxBatch }
 
+// The most that one read returns or takes.
+const (
+	MaxPage        = 100 // trades, finished orders and position fundings
+	MaxBookOrders  = 250 // a side
+	MaxCandles     = 500
+	MaxFundings    = 750
+	MaxOrderLookup = 20 // client order indexes
+)
+
+// AllAPIKeys is the key index that asks for every key of an account.
+const AllAPIKeys = 255
+
 // Weights of what has no row in the table.
 const (
 	DefaultWeight = 300

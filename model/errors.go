@@ -1,13 +1,14 @@
 package model
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/go-faster/jx"
 
 	"github.com/paceline/paceline/consts"
 )
@@ -44,11 +45,12 @@ type Error struct {
 // ReplyError returns the [*Error] that an HTTP reply reports, or nil. The venue reports some
 // failures under status 200, so the body always counts.
 func ReplyError(status int, header http.Header, body []byte) error {
-	e := Error{Status: status}
-	_ = json.Unmarshal(body, &e) // the firewall and the CDN answer in HTML, which leaves Code 0
-	if status < http.StatusMultipleChoices && (e.Code == 0 || e.Code == consts.CodeOK) {
+	code := ReplyCode(body)
+	if status < http.StatusMultipleChoices && (code == 0 || code == consts.CodeOK) {
 		return nil
 	}
+	e := Error{Status: status, Code: code}
+	_ = Unmarshal(body, &e) // the firewall and the CDN answer in HTML, which has no message
 	after := header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil {
 		e.RetryAfter = time.Duration(seconds) * time.Second
@@ -56,6 +58,22 @@ func ReplyError(status int, header http.Header, body []byte) error {
 		e.RetryAfter = max(time.Until(at), 0)
 	}
 	return &e
+}
+
+// ReplyCode returns a reply's result code, or 0 if it has none. It reads no further than the code.
+func ReplyCode(body []byte) consts.Code {
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
+	d.ResetBytes(body)
+	members, err := d.ObjIter()
+	for err == nil && members.Next() {
+		if string(members.Key()) == "code" {
+			code, _ := d.Int()
+			return consts.Code(code)
+		}
+		err = d.Skip()
+	}
+	return 0
 }
 
 func (e *Error) Error() string {
