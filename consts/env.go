@@ -51,8 +51,8 @@ func ParseEnv(base string) (Env, error) {
 
 // withoutSecrets drops the parts of a URL, well formed or not, that may hold a password or token.
 func withoutSecrets(rawURL string) string {
-	rawURL, _, _ = strings.Cut(rawURL, "?")
-	return rawURL[strings.LastIndex(rawURL, "@")+1:]
+	start, end := strings.LastIndex(rawURL, "@")+1, strings.IndexAny(rawURL+"?", "?#")
+	return rawURL[min(start, end):end]
 }
 
 // StreamURL returns the address of the deployment's WebSocket.

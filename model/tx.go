@@ -2,6 +2,7 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -59,15 +60,19 @@ func (t Tx) Event() (TxEvent, error) {
 func (t Tx) Failure() *Error {
 	// Only the reason is read, so that a change elsewhere in the event cannot hide it.
 	var event struct {
-		Reason string `json:"ae"`
+		Reason json.RawMessage `json:"ae"`
 	}
 	_ = Unmarshal([]byte(t.EventInfo), &event) // without a readable event, the status decides
-	if event.Reason == "" && t.Status != TxFailed {
+	var reason string
+	if Unmarshal(event.Reason, &reason) != nil {
+		reason = string(event.Reason)
+	}
+	if reason == "" && t.Status != TxFailed {
 		return nil
 	}
 	var e Error
-	if Unmarshal([]byte(event.Reason), &e) != nil || e.Message == "" {
-		e.Message = cmp.Or(event.Reason, "transaction failed")
+	if Unmarshal([]byte(reason), &e) != nil || e.Message == "" {
+		e.Message = cmp.Or(reason, "transaction failed")
 	}
 	return &e
 }
