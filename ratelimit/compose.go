@@ -1,0 +1,113 @@
+package ratelimit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// DefaultMaxWaiters is the bound on a gate's queue unless its config sets one.
+const DefaultMaxWaiters = 10_000
+
+// ErrMixedUnits is matched by the error of a gate whose limits meter different things.
+var ErrMixedUnits = errors.New("a gate can meter only one unit")
+
+// GateConfig is how a gate's requests queue. The zero value is usable.
+type GateConfig struct {
+	Priority         int // higher goes first
+	MaxWaiters       int // zero means DefaultMaxWaiters; for no queue at all, call Gate.Try
+	MaxWaitersPerKey int // in a gate with a keyed limit; zero means MaxWaiters
+}
+
+// New returns a gate of one [GCRA], in a pool of its own.
+func New(q Quota) (Gate, error) { return Compose(NewGCRA(q)) }
+
+// Compose returns a gate of all the limiters, in a pool of their own. Each is named after its
+// kind. The longest wait wins, whatever their order.
+func Compose(limiters ...Limiter) (Gate, error) {
+	pool := NewPool()
+	limits := make([]Limit, len(limiters))
+	seen := map[Kind]int{}
+	for i, l := range limiters {
+		kind := l.Spec().Kind
+		name := string(kind)
+		if seen[kind]++; seen[kind] > 1 {
+			name = fmt.Sprint(name, " ", seen[kind])
+		}
+		limits[i] = pool.Add(name, l)
+	}
+	return pool.Gate(GateConfig{}, limits...)
+}
+
+// gate is the part of a Gate that all its keys and costs share.
+type gate struct {
+	pool    *Pool
+	config  GateConfig
+	limits  []Limit
+	unit    Unit
+	keyed   bool
+	holds   bool  // a release must reach some limiter
+	local   *gate // the same gate without the Store; nil if it asks no Store
+	waiting int
+}
+
+// Gate returns a gate of the given limits, which must be this pool's. With none it admits everything.
+func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
+	if config.MaxWaiters < 0 || config.MaxWaitersPerKey < 0 {
+		return Gate{}, errors.New("a gate's most waiters cannot be negative")
+	}
+	config.MaxWaiters = cmp.Or(config.MaxWaiters, DefaultMaxWaiters)
+	config.MaxWaitersPerKey = cmp.Or(config.MaxWaitersPerKey, config.MaxWaiters)
+	g := &gate{pool: p, config: config}
+
+	defer p.unlock(p.lock())
+	for _, l := range limits {
+		if l.limit == nil || l.pool != p {
+			return Gate{}, errors.New("a gate's limits must come from its own pool")
+		}
+		if err := g.add(l); err != nil {
+			return Gate{}, fmt.Errorf("limit %q: %w", l.name, err)
+		}
+	}
+	for i, l := range g.limits {
+		if !l.fixed && l.spec.Quota.Unit != g.unit {
+			g.limits[i] = l.Costing(1)
+		}
+	}
+	if p.store != nil && slices.ContainsFunc(limits, func(l Limit) bool { return !l.local }) {
+		g.local = new(*g)
+	}
+	return Gate{gate: g, n: 1}, nil
+}
+
+func (g *gate) add(l Limit) error {
+	unit := l.spec.Quota.Unit
+	switch err := l.spec.Validate(); {
+	case err != nil:
+		return err
+	case uint64(l.cost) > MaxUnits || uint64(l.reserve) > MaxUnits:
+		return ErrBadCost
+	case g.find(l.limit) != nil:
+		return errors.New("given twice")
+	case l.fixed || unit == Operations:
+	case g.unit != Operations && g.unit != unit:
+		return fmt.Errorf("%w, not both %s and %s", ErrMixedUnits, g.unit, unit)
+	default:
+		g.unit = unit
+	}
+	g.limits = append(g.limits, l)
+	g.keyed = g.keyed || l.keyed
+	g.holds = g.holds || l.spec.Holds
+	return nil
+}
+
+// find returns the gate's terms for l, or nil.
+func (g *gate) find(l *limit) *Limit {
+	for i := range g.limits {
+		if g.limits[i].limit == l {
+			return &g.limits[i]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package ratelimit
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// Gate admits requests that fit all of its limits. It is a small value that is safe to copy and
+// for concurrent use. Get one from [New], [Compose] or [Pool.Gate]; most callers then want [Gate.Wait].
+type Gate struct {
+	gate *gate
+	key  string
+	n    int64
+}
+
+// For returns the gate for requests under a key that cost n of the gate's [Gate.Unit].
+// Without it the key is empty and n is 1.
+func (g Gate) For(key string, n int64) Gate { return Gate{g.gate, key, n} }
+
+// Unit returns what n counts: the unit of the gate's metered limits, else [Operations].
+func (g Gate) Unit() Unit { return g.gate.unit }
+
+// Pool returns the pool that the gate belongs to.
+func (g Gate) Pool() *Pool { return g.gate.pool }
+
+// Limits returns the gate's limits, in the order given.
+func (g Gate) Limits() []Limit { return slices.Clone(g.gate.limits) }
+
+// Allow admits and releases one request if it can pass now, without overtaking a waiter.
+// If the pool's [Store] fails it reports false; [Gate.Try] tells the two apart.
+func (g Gate) Allow() bool {
+	if g.gate.local != nil {
+		permit, err := g.Try(context.Background())
+		permit.Release()
+		return err == nil
+	}
+	p := g.gate.pool
+	now := p.lock()
+	short, _ := g.arrive(now)
+	if short == nil {
+		g.take(now, p.turn)
+		if g.gate.holds {
+			g.settle(now, p.turn, now, Outcome{Sent: true})
+		}
+	} else {
+		short.counts.Refused++
+	}
+	p.unlock(now)
+	return short == nil
+}
+
+// Try admits a request now or fails with a [*LimitError]. The context bounds the call to a [Store].
+func (g Gate) Try(ctx context.Context) (Permit, error) { return g.admit(ctx, false) }
+
+// Wait admits a request as soon as it can. It fails with a [*LimitError] if the queue is full, if
+// the cost can never fit, or once it is plain that the context's deadline will pass first.
+func (g Gate) Wait(ctx context.Context) (Permit, error) { return g.admit(ctx, true) }
+
+// Force charges for work that happens whether or not there is room, and never waits.
+// The pool's [Store] hears of it on release. A cost outside 0 to [MaxUnits] is brought into that range.
+func (g Gate) Force() Permit {
+	g.n = min(max(g.n, 0), MaxUnits)
+	p := g.gate.pool
+	now := p.lock()
+	defer p.unlock(now)
+	p.turn++
+	g.take(now, p.turn)
+	return Permit{g, p.turn, now}
+}
+
+// Delay returns the least time that [Gate.Wait] would take in this process, counting those in the
+// queue. It may be [UntilRelease] or [Never].
+func (g Gate) Delay() time.Duration {
+	p := g.gate.pool
+	now := p.lock()
+	defer p.unlock(now)
+	short, wait := g.arrive(now)
+	if short == nil {
+		return 0
+	}
+	if _, least := g.earliest(now, short, wait); least > 0 {
+		return least
+	}
+	return UntilRelease
+}
+
+// Remaining returns how many such requests this process could admit now, one after another.
+func (g Gate) Remaining() int64 {
+	p := g.gate.pool
+	now := p.lock()
+	defer p.unlock(now)
+	if short, _ := g.arrive(now); short != nil {
+		return 0
+	}
+	requests := Unlimited.Limit
+	for _, l := range g.gate.limits {
+		if units := l.units(g.n); units > 0 && !l.spec.Quota.IsUnlimited() {
+			requests = min(requests, (l.limiter.Remaining(now, g.key)-l.reserve)/units)
+		}
+	}
+	return max(requests, 1) // a metered request may pass although it is larger than what remains
+}
+
+func (g Gate) admit(ctx context.Context, patient bool) (Permit, error) {
+	if err := ctx.Err(); err != nil {
+		return Permit{}, err
+	}
+	p := g.gate.pool
+	now := p.lock()
+	short, wait := g.arrive(now)
+	turn := p.turn
+	if short != nil {
+		return newWaiter(g, turn, now).await(ctx, now, short, wait, patient)
+	}
+	g.take(now, turn)
+	p.unlock(now)
+	if g.gate.local != nil {
+		return Permit{g, turn, now}.confirm(ctx, patient)
+	}
+	return Permit{g, turn, now}, nil
+}
+
+// arrive gives a new request its turn, and returns what keeps it from passing, if anything.
+// This and the methods below need the pool's lock.
+func (g Gate) arrive(now Instant) (*limit, time.Duration) {
+	p := g.gate.pool
+	p.turn++
+	if !p.queue.busy() {
+		return g.mostShort(now)
+	}
+	p.queue.dispatch(now)
+	if short, wait := g.mostShort(now); short != nil {
+		return short, wait
+	}
+	return g.heldBack(now, p.turn)
+}
+
+// mostShort returns the limit that the request is most short of, and the wait for it.
+func (g Gate) mostShort(now Instant) (short *limit, wait time.Duration) {
+	for i := range g.gate.limits {
+		l := &g.gate.limits[i]
+		d := l.delay(now, g.key, g.n, 0)
+		if d > 0 && l.spec.NoWait {
+			return l.limit, d
+		}
+		if d > wait {
+			short, wait = l.limit, d
+		}
+	}
+	return short, wait
+}
+
+// heldBack returns a limit for which someone ahead of the request stands in line, and their wait.
+func (g Gate) heldBack(now Instant, turn uint64) (*limit, time.Duration) {
+	me := place{g.gate.config.Priority, turn}
+	for i := range g.gate.limits {
+		l := g.gate.limits[i].limit
+		if line := l.lines[l.lineKey(g.key)]; line != nil && line.lanes[0].place.before(me) {
+			if line.due >= UntilRelease {
+				return l, UntilRelease
+			}
+			return l, line.due - now
+		}
+	}
+	return nil, 0
+}
+
+// earliest improves on a request's wait by counting those who are sure to pass before it. The
+// result is a lower bound, so it counts nothing for a limit that waits on a release.
+func (g Gate) earliest(now Instant, short *limit, wait time.Duration) (*limit, time.Duration) {
+	if wait == UntilRelease {
+		wait = 0
+	}
+	lanes := g.gate.pool.queue.lanesAhead(g)
+	for i := range g.gate.limits {
+		l := &g.gate.limits[i]
+		var ahead int64
+		for _, lane := range lanes {
+			ahead += lane.units(l.limit)
+		}
+		if d := l.delay(now, g.key, g.n, ahead); d > wait && d != UntilRelease {
+			short, wait = l.limit, d
+		}
+	}
+	return short, wait
+}
+
+func (g Gate) take(now Instant, turn uint64) {
+	id := g.gate.pool.ids + turn
+	for i := range g.gate.limits {
+		l := &g.gate.limits[i]
+		n := l.units(g.n)
+		l.limiter.Take(now, Charge{ID: id, Key: g.key, N: n, At: now})
+		l.counts.Taken += n
+	}
+}
+
+func (g Gate) settle(now Instant, turn uint64, at Instant, o Outcome) {
+	p := g.gate.pool
+	for i := range g.gate.limits {
+		l := &g.gate.limits[i]
+		l.limiter.Settle(now, Charge{ID: p.ids + turn, Key: g.key, N: l.units(g.n), At: at}, l.outcome(o))
+		if len(l.lines) > 0 {
+			p.queue.promote(l.limit, g.key)
+		}
+	}
+}

@@ -1,0 +1,139 @@
+package ratelimit
+
+import "slices"
+
+// place orders the queue: by priority, and then by arrival.
+type place struct {
+	priority int
+	turn     uint64
+}
+
+func (a place) before(b place) bool {
+	return a.priority > b.priority || a.priority == b.priority && a.turn < b.turn
+}
+
+// laneID names the waiters of one gate and, if the gate is keyed, one key.
+type laneID struct {
+	gate *gate
+	key  string
+}
+
+func (g Gate) laneID() laneID {
+	if g.gate.keyed {
+		return laneID{g.gate, g.key}
+	}
+	return laneID{gate: g.gate}
+}
+
+// lane holds waiters who all need the same limits, in order of arrival. Only its head can be next,
+// so the queue orders lanes, and a crowd in one lane costs no more than a single waiter.
+type lane struct {
+	laneID
+	head, tail *waiter
+	length     int64
+	n          int64 // the sum over its waiters
+
+	place place  // its head's, when it entered the heap that it is in
+	at    *limit // where it stands in line, or last stood
+	line  *line  // nil while it is ready
+	index int    // in its line, or among the ready
+}
+
+// insert adds a waiter in its turn, which is last unless a Store has sent it back.
+func (l *lane) insert(w *waiter) {
+	w.lane, w.prev = l, l.tail
+	for w.prev != nil && w.prev.turn > w.turn {
+		w.next, w.prev = w.prev, w.prev.prev
+	}
+	*l.after(w.prev), *l.before(w.next) = w, w
+	l.length++
+	l.n += w.gate.n
+}
+
+func (l *lane) unlink(w *waiter) {
+	*l.after(w.prev), *l.before(w.next) = w.next, w.prev
+	w.lane, w.prev, w.next = nil, nil, nil
+	l.length--
+	l.n -= w.gate.n
+}
+
+// after returns the link to whoever follows w; nil stands for the front of the lane.
+func (l *lane) after(w *waiter) **waiter {
+	if w == nil {
+		return &l.head
+	}
+	return &w.next
+}
+
+// before returns the link to whoever precedes w; nil stands for the end of the lane.
+func (l *lane) before(w *waiter) **waiter {
+	if w == nil {
+		return &l.tail
+	}
+	return &w.prev
+}
+
+// units returns how much the lane's waiters will take from a limit.
+func (l *lane) units(of *limit) int64 {
+	terms := l.gate.find(of)
+	if terms == nil {
+		return 0
+	}
+	length, n := l.length, l.n
+	if l.head.admitted { // and so charged already
+		length, n = length-1, n-l.head.gate.n
+	}
+	if terms.fixed {
+		return terms.cost * length
+	}
+	return n
+}
+
+// precedes reports whether all of h's waiters pass before a newcomer to g under the same key:
+// they rank no lower, and need no limit that it does not.
+func (h *gate) precedes(g *gate) bool {
+	return h.config.Priority >= g.config.Priority &&
+		!slices.ContainsFunc(h.limits, func(l Limit) bool { return g.find(l.limit) == nil })
+}
+
+func (l *lane) less(other *lane) bool { return l.place.before(other.place) }
+func (l *lane) setIndex(i int)        { l.index = i }
+
+// line holds the lanes that stand at one limit and key.
+type line struct {
+	limit *limit
+	key   string
+	lanes indexedHeap[*lane]
+	due   Instant // when the first lane's wait is over; UntilRelease keeps it off the timer
+	index int     // among the timed lines
+}
+
+func (l *line) less(other *line) bool { return l.due < other.due }
+func (l *line) setIndex(i int)        { l.index = i }
+
+// indexedHeap is a [container/heap] whose items know their position, so that any can be removed.
+type indexedHeap[T interface {
+	less(T) bool
+	setIndex(int)
+}] []T
+
+func (h indexedHeap[T]) Len() int           { return len(h) }
+func (h indexedHeap[T]) Less(i, j int) bool { return h[i].less(h[j]) }
+
+func (h indexedHeap[T]) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].setIndex(i)
+	h[j].setIndex(j)
+}
+
+func (h *indexedHeap[T]) Push(item any) {
+	item.(T).setIndex(len(*h))
+	*h = append(*h, item.(T))
+}
+
+func (h *indexedHeap[T]) Pop() any {
+	last := len(*h) - 1
+	item := (*h)[last]
+	*h = slices.Delete(*h, last, last+1)
+	return item
+}

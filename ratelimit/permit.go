@@ -1,0 +1,36 @@
+package ratelimit
+
+// Permit is one admitted request. End it with one of its three methods; later calls do nothing, as
+// do calls on the zero Permit. It has one owner: do not end two copies, or end it concurrently.
+type Permit struct {
+	gate Gate
+	turn uint64
+	at   Instant
+}
+
+// Release says that the work is over. Its cost stays spent.
+func (r *Permit) Release() { r.Settle(Outcome{Sent: true}) }
+
+// Rollback says that the work never happened, and gives its cost back.
+func (r *Permit) Rollback() { r.Settle(Outcome{}) }
+
+// Settle ends the permit with a corrected cost, or an error for the limiters that count failures.
+func (r *Permit) Settle(o Outcome) {
+	g := r.gate.gate
+	if g != nil && (g.holds || !o.Sent || o.Used != 0) {
+		r.tell(o)
+	}
+	r.gate.gate = nil
+}
+
+// tell passes the outcome on to the limiters and the Store.
+func (r *Permit) tell(o Outcome) {
+	g := r.gate.gate
+	now := g.pool.lock()
+	if g.local != nil {
+		// The Store hears first, so that a waiter whom this release admits finds room there too.
+		g.pool.store.Settle(r.claims(), o)
+	}
+	r.gate.settle(now, r.turn, r.at, o)
+	g.pool.unlock(now)
+}

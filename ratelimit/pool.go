@@ -1,0 +1,99 @@
+package ratelimit
+
+import (
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// Pool owns the lock, the clock and the queue that a set of limiters share.
+// It is safe for concurrent use.
+type Pool struct {
+	epoch time.Time
+	store Store
+	ids   uint64 // added to a request's turn to make its ID, so that pools on one Store differ
+
+	mu     sync.Mutex
+	now    Instant // the latest instant that a limiter has seen
+	turn   uint64  // of the latest request
+	queue  queue
+	limits []*limit
+}
+
+// NewPool returns an empty pool.
+func NewPool() *Pool { return NewSharedPool(nil) }
+
+// NewSharedPool returns an empty pool whose admissions the store confirms, if it is not nil.
+func NewSharedPool(store Store) *Pool {
+	p := &Pool{epoch: time.Now(), store: store, ids: rand.Uint64()}
+	p.queue.wake = func() { p.unlock(p.lock()) }
+	return p
+}
+
+// lock takes the lock and returns the present. The clock is read first, because it costs more than
+// all that happens under the lock.
+func (p *Pool) lock() Instant {
+	now := time.Since(p.epoch)
+	p.mu.Lock()
+	p.now = max(p.now, now)
+	return p.now
+}
+
+// unlock admits the waiters that now fit, and frees the lock.
+func (p *Pool) unlock(now Instant) {
+	if p.queue.busy() {
+		p.queue.dispatch(now)
+	}
+	p.mu.Unlock()
+}
+
+// Add puts a limiter in the pool. From then on it may be touched only within [Pool.Update]. The
+// name appears in errors and status, and is what processes on one [Store] share the limit by.
+func (p *Pool) Add(name string, l Limiter) Limit {
+	defer p.unlock(p.lock())
+	spec := l.Spec()
+	added := &limit{pool: p, name: name, limiter: l, spec: spec, keyed: spec.Keyed}
+	p.limits = append(p.limits, added)
+	return Limit{limit: added}
+}
+
+// Update runs change under the pool's lock, as one step, and then lets waiters see the result.
+// It may call the pool's limiters, but not the pool, its limits or its gates.
+func (p *Pool) Update(change func(now Instant)) {
+	now := p.lock()
+	defer p.unlock(now)
+	change(now)
+	for _, l := range p.limits {
+		l.spec = l.limiter.Spec()
+	}
+	p.queue.reconsiderAll()
+}
+
+// Status is a snapshot of one limit in this process.
+type Status struct {
+	Name      string
+	Spec      Spec
+	Remaining int64 // of the empty key, if the limit is keyed
+	Waiting   int   // requests in line at this limit
+	Counts
+}
+
+// Counts are a limit's running totals.
+type Counts struct {
+	Taken    int64         // units admitted
+	Refused  int64         // requests that failed for want of this limit
+	Waited   int64         // requests admitted from this limit's line
+	WaitTime time.Duration // how long those had waited
+}
+
+// Status returns the state of each limit, in the order in which they were added.
+func (p *Pool) Status() []Status {
+	now := p.lock()
+	defer p.unlock(now)
+	waiting := p.queue.lengths()
+	all := make([]Status, len(p.limits))
+	for i, l := range p.limits {
+		all[i] = Status{l.name, l.spec, l.limiter.Remaining(now, ""), waiting[l], l.counts}
+	}
+	return all
+}

@@ -1,0 +1,115 @@
+package ratelimit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrStore is matched by the error of a request that the pool's [Store] failed to decide.
+// To fail open, try again through [Gate.Local].
+var ErrStore = errors.New("the shared store failed")
+
+// Store confirms for several processes what each one's own limiters admit. It passes over the
+// kinds of limiter that it does not know. It must be safe for concurrent use.
+type Store interface {
+	// Take charges all the claims at once, or none. It refuses with a [*LimitError] that names a
+	// claim and says when to ask again. After any other error it undoes what it may have charged.
+	Take(ctx context.Context, claims []Claim) error
+	// Settle ends claims. A window counts a sent one even if it was not taken, as after [Gate.Force].
+	// It never blocks, and may be called under a pool's lock.
+	Settle(claims []Claim, o Outcome)
+	// Pause refuses the claim's limit and key for d. It never blocks.
+	Pause(claim Claim, d time.Duration)
+}
+
+// Claim is a request's charge to one shared limit.
+type Claim struct {
+	Limit   string // the name in the pool
+	Spec    Spec
+	Charge  Charge // its Key is empty unless the limit is keyed; At is on the pool's own clock
+	Reserve int64  // units that must remain after it
+	Fixed   bool   // an Outcome's Used does not apply
+}
+
+// Local returns the gate as it would be without the pool's [Store].
+func (g Gate) Local() Gate {
+	if g.gate.local != nil {
+		g.gate = g.gate.local
+	}
+	return g
+}
+
+// claim needs the pool's lock, as does claims.
+func (l *Limit) claim(c Charge) Claim {
+	c.Key = l.lineKey(c.Key)
+	claim := Claim{l.name, l.spec, c, l.reserve, l.fixed}
+	if l.shared != nil {
+		claim.Spec.Quota = *l.shared
+	}
+	return claim
+}
+
+func (r *Permit) claims() []Claim {
+	g := r.gate
+	claims := make([]Claim, 0, len(g.gate.limits))
+	for i := range g.gate.limits {
+		if l := &g.gate.limits[i]; !l.local {
+			claims = append(claims, l.claim(Charge{ID: g.gate.pool.ids + r.turn, Key: g.key, N: l.units(g.n), At: r.at}))
+		}
+	}
+	return claims
+}
+
+// confirm asks the Store about a request that was admitted here without queueing. If it is refused
+// it joins the queue at the place that its arrival earned.
+func (r Permit) confirm(ctx context.Context, patient bool) (Permit, error) {
+	short, wait, err := r.ask(ctx)
+	if short == nil && err == nil {
+		return r, nil
+	}
+	p := r.gate.gate.pool
+	now := p.lock()
+	r.undo(now)
+	if err != nil {
+		p.unlock(now)
+		return Permit{}, err
+	}
+	w := newWaiter(r.gate, r.turn, r.at)
+	w.refusedBy, w.notBefore = short, now+wait
+	return w.await(ctx, now, short, wait, patient)
+}
+
+// ask returns the limit that the Store refuses the request for, if any, and the wait that it names.
+func (r *Permit) ask(ctx context.Context) (*limit, time.Duration, error) {
+	g := r.gate.gate
+	g.pool.mu.Lock()
+	claims := r.claims()
+	g.pool.mu.Unlock()
+
+	err := g.pool.store.Take(ctx, claims)
+	if err == nil {
+		return nil, 0, nil
+	}
+	if refusal, ok := errors.AsType[*LimitError](err); ok {
+		for _, l := range g.limits {
+			if l.name == refusal.Limit {
+				return l.limit, min(max(refusal.Wait, time.Millisecond), horizon), nil
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, 0, ctx.Err()
+	}
+	return nil, 0, fmt.Errorf("%w: %w", ErrStore, err)
+}
+
+// undo takes back a local admission that was not confirmed. It needs the pool's lock.
+func (r *Permit) undo(now Instant) {
+	r.gate.settle(now, r.turn, r.at, Outcome{})
+	for i := range r.gate.gate.limits {
+		l := &r.gate.gate.limits[i]
+		l.counts.Taken -= l.units(r.gate.n)
+	}
+}

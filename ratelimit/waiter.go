@@ -1,0 +1,151 @@
+package ratelimit
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// waiter is one queued request. The pool's lock guards its fields.
+type waiter struct {
+	Permit
+	arrived Instant
+	signal  chan struct{} // it was admitted here, or failed with err
+	err     error
+
+	lane       *lane // nil once it has left the queue
+	prev, next *waiter
+
+	// A waiter of a shared gate keeps its place until the Store agrees, so that those behind it
+	// neither overtake it nor all ask at once.
+	admitted  bool
+	refusedBy *limit // the Store's last refusal, which stands until notBefore
+	notBefore Instant
+}
+
+func newWaiter(g Gate, turn uint64, arrived Instant) *waiter {
+	return &waiter{Permit: Permit{gate: g, turn: turn}, arrived: arrived}
+}
+
+// await queues a request that is short of a limit until it passes or fails. It is called with the
+// pool's lock held, and frees it.
+func (w *waiter) await(ctx context.Context, now Instant, short *limit, wait time.Duration, patient bool) (Permit, error) {
+	p := w.gate.gate.pool
+	if err := w.hopeless(ctx, now, short, wait, patient); err != nil {
+		p.unlock(now)
+		return Permit{}, err
+	}
+	w.signal = make(chan struct{}, 1)
+	p.queue.add(w, short)
+	p.unlock(now)
+	for {
+		select {
+		case <-w.signal:
+		case <-ctx.Done():
+			return Permit{}, w.giveUp(ctx.Err())
+		}
+		if w.err == nil && w.gate.gate.local != nil && !w.confirm(ctx) {
+			continue
+		}
+		if w.err != nil {
+			return Permit{}, w.err
+		}
+		return w.Permit, nil
+	}
+}
+
+// hopeless returns the error of a request that should not join the queue.
+func (w *waiter) hopeless(ctx context.Context, now Instant, short *limit, wait time.Duration, patient bool) error {
+	g := w.gate
+	deadline, bounded := ctx.Deadline()
+	full := g.gate.pool.queue.full(g)
+	if wait == Never || short.spec.NoWait {
+		return short.refuse(wait, ErrLimited)
+	}
+	if patient && !full && !bounded {
+		return nil
+	}
+	if w.refusedBy == nil { // otherwise those in the queue may well be behind it
+		short, wait = g.earliest(now, short, wait)
+	}
+	switch {
+	case !patient:
+		return short.refuse(wait, ErrLimited)
+	case full:
+		return short.refuse(wait, ErrQueueFull)
+	case wait > deadline.Sub(g.gate.pool.epoch)-now:
+		return short.refuse(wait, ErrDeadline)
+	}
+	return nil
+}
+
+// confirm asks the Store about a waiter that was admitted here, and reports whether its wait is over.
+func (w *waiter) confirm(ctx context.Context) bool {
+	short, wait, err := w.ask(ctx)
+	p := w.gate.gate.pool
+	now := p.lock()
+	defer p.unlock(now)
+	if short != nil || err != nil {
+		w.undo(now)
+		w.admitted, w.refusedBy, w.notBefore, w.err = false, short, now+wait, err
+	}
+	if deadline, bounded := ctx.Deadline(); short != nil && bounded && wait > time.Until(deadline) {
+		w.err = short.refuse(wait, ErrDeadline)
+	}
+	if short != nil && w.err == nil {
+		p.queue.reconsider(w.lane)
+		return false
+	}
+	if w.err == nil {
+		w.countWait(now)
+	}
+	p.queue.remove(w)
+	return true
+}
+
+func (w *waiter) countWait(now Instant) {
+	counts := &w.lane.at.counts
+	counts.Waited++
+	counts.WaitTime += now - w.arrived
+}
+
+// giveUp takes a waiter whose context has ended out of the queue.
+func (w *waiter) giveUp(cause error) error {
+	p := w.gate.gate.pool
+	now := p.lock()
+	defer p.unlock(now)
+	if w.admitted { // at the same moment
+		w.undo(now)
+	}
+	if w.lane == nil {
+		return cause
+	}
+	short := w.lane.at
+	p.queue.remove(w)
+	if errors.Is(cause, context.DeadlineExceeded) {
+		return short.refuse(0, ErrDeadline)
+	}
+	return cause
+}
+
+// obstacle returns the limit at which a waiter at the head of its lane has to stand, if any.
+func (w *waiter) obstacle(now Instant) (*limit, time.Duration) {
+	g, at := w.gate, w.lane.at
+	if w.admitted {
+		return at, UntilRelease
+	}
+	if now < w.notBefore {
+		return w.refusedBy, w.notBefore - now
+	}
+	short, wait := g.mostShort(now)
+	if short == nil {
+		return g.heldBack(now, w.turn)
+	}
+	// Staying in line while it is still short there keeps a crowd from swinging between two limits.
+	if short != at && wait != Never && !short.spec.NoWait {
+		if d := g.gate.find(at).delay(now, g.key, g.n, 0); d > 0 {
+			return at, d
+		}
+	}
+	return short, wait
+}
