@@ -1,0 +1,153 @@
+package budget
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// Account holds the limits of one L1 address, or of the IP's anonymous requests. It is safe for
+// concurrent use.
+//
+// Its admissions wait in the Budget's queue, and fail at once if the context's deadline cannot be
+// met. Their errors match [model.ErrNotSent], and wrap a [*ratelimit.LimitError] or the context's.
+type Account struct {
+	budget *Budget
+	name   string
+	routes atomic.Pointer[accountRoutes]
+
+	// Under the Budget's lock.
+	config  AccountConfig // as stated
+	buckets map[string]*bucket
+}
+
+// Account returns the limits of an L1 address, and makes them on the first call. Later calls may
+// state a tier where none was, with its limits, or add a signer. To contradict what was stated is
+// an [ErrConflict].
+func (b *Budget) Account(config AccountConfig) (*Account, error) {
+	config.L1Address = normalAddress(config.L1Address)
+	if config.L1Address == "" || config.L1Address == b.anonymous.name {
+		return nil, errors.New("an account needs its L1 address")
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	a := b.accounts[config.L1Address]
+	if a == nil {
+		a = &Account{budget: b, name: config.L1Address}
+	}
+	config, err := a.config.merge(config)
+	if err == nil && !reflect.DeepEqual(config, a.config) {
+		err = a.configure(config)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("account %q: %w", a.name, err)
+	}
+	b.accounts[a.name] = a
+	return a, nil
+}
+
+// FindAccount returns the account of an L1 address, if it exists and its tier has been stated.
+func (b *Budget) FindAccount(l1Address string) (*Account, bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if a := b.accounts[normalAddress(l1Address)]; a != nil && a.config.Tier != 0 {
+		return a, true
+	}
+	return nil, false
+}
+
+func normalAddress(l1Address string) string { return strings.ToLower(strings.TrimSpace(l1Address)) }
+
+// merge returns what holds once a second caller has stated next.
+func (c AccountConfig) merge(next AccountConfig) (AccountConfig, error) {
+	var none AccountLimits
+	switch {
+	case c.Tier != 0 && next.Tier != 0 && c.Tier != next.Tier:
+		return c, fmt.Errorf("%w: its tier is %v, not %v", ErrConflict, c.Tier, next.Tier)
+	case reflect.DeepEqual(next.Limits, none):
+		next.Limits = c.Limits
+	case (c.Tier != 0 || !reflect.DeepEqual(c.Limits, none)) && !reflect.DeepEqual(c.Limits, next.Limits):
+		return c, fmt.Errorf("%w: it already has other limits", ErrConflict)
+	}
+	next.Tier, next.Signer = cmp.Or(next.Tier, c.Tier), next.Signer || c.Signer
+	return next, nil
+}
+
+// Configure changes the tier and figures of a live account, and keeps what was spent. An unset tier
+// stays as it is. On an error nothing changes. Anonymous requests follow [Budget.Configure] instead.
+func (a *Account) Configure(tier consts.Tier, limits AccountLimits) error {
+	if a == a.budget.anonymous {
+		return errors.New("the limits of anonymous requests are part of the Budget's")
+	}
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	config := a.config
+	config.Tier, config.Limits = cmp.Or(tier, config.Tier), limits
+	return a.configure(config)
+}
+
+// Budget returns the Budget that the account belongs to.
+func (a *Account) Budget() *Budget { return a.budget }
+
+// Tier returns the tier whose limits apply.
+func (a *Account) Tier() consts.Tier { return a.routes.Load().tier }
+
+// Read admits one REST call that is not a send, and that carries the account's token if it has one.
+func (a *Account) Read(ctx context.Context, endpoint consts.Endpoint, p Priority) (Permit, error) {
+	routes := a.routes.Load()
+	return routes.read.at(p).admit(ctx, routes.cost(endpoint), true)
+}
+
+// Dial admits the opening of one socket, which costs both the IP and the account a request.
+func (a *Account) Dial(ctx context.Context) (Permit, error) {
+	return a.routes.Load().dial.admit(ctx, 1, true)
+}
+
+// Record charges reads that have already been made.
+func (a *Account) Record(endpoints ...consts.Endpoint) {
+	routes := a.routes.Load()
+	for _, endpoint := range endpoints {
+		permit := routes.read.at(Order).gate.For("", routes.cost(endpoint)).Force()
+		permit.Release()
+	}
+}
+
+// Send admits one request, by either transport, that carries transactions of the given types.
+// Take the nonces and sign after it returns, so that nothing goes stale in the queue.
+func (a *Account) Send(ctx context.Context, p Priority, types ...consts.TxType) (Permit, error) {
+	return a.send(ctx, p, types, true)
+}
+
+// TrySend is [Account.Send] without the wait.
+func (a *Account) TrySend(ctx context.Context, p Priority, types ...consts.TxType) (Permit, error) {
+	return a.send(ctx, p, types, false)
+}
+
+func (a *Account) send(ctx context.Context, p Priority, types []consts.TxType, patient bool) (Permit, error) {
+	r, n, err := a.sendRoute(p, types)
+	if err != nil {
+		return Permit{}, notSent(err)
+	}
+	return r.admit(ctx, n, patient)
+}
+
+// Headroom returns how many single orders could leave now and, if none, the least time until one can.
+func (a *Account) Headroom() (orders int, next time.Duration) {
+	r, n, err := a.sendRoute(Order, []consts.TxType{consts.TxCreateOrder})
+	if err != nil {
+		return 0, ratelimit.Never
+	}
+	gate := r.gate.For("", n)
+	if orders = int(gate.Remaining()); orders > 0 {
+		return orders, 0
+	}
+	return 0, gate.Delay()
+}

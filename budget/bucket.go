@@ -1,0 +1,135 @@
+package budget
+
+import (
+	"time"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// metered is the unit of every bucket. A metered charge waits where a counted one would fail, so
+// no request becomes impossible because a refusal has shrunk our share.
+const metered ratelimit.Unit = "units"
+
+// figures are a bucket's stated limits, in its units.
+type figures struct {
+	limit    int64
+	period   time.Duration
+	unit     int64 // what a typical request costs
+	shown    int64 // units in one of the user's: Standard is counted in weight and shown in requests
+	reserve  int64 // the most that any request has to leave
+	unshaped int64 // by how much the shaper's rate, and the ordinary window, fall short of limit
+	burst    int64
+	slots    int64 // most in flight
+}
+
+// perMinute returns the figures of a plain count.
+func perMinute(limit, reserve int64) figures {
+	return figures{limit: limit, period: consts.Period, unit: 1, shown: 1, reserve: reserve}
+}
+
+func (f figures) windowQuota() ratelimit.Quota {
+	return ratelimit.Quota{Limit: f.limit, Period: f.period, Unit: metered}
+}
+
+// shapedQuota is the part of the limit for ordinary traffic, which never vanishes altogether.
+func (f figures) shapedQuota() ratelimit.Quota {
+	limit := max(f.limit-f.unshaped, f.limit/20, 1)
+	return ratelimit.Quota{Limit: limit, Period: f.period, Burst: f.burst, Unit: metered}
+}
+
+func (f figures) slotsQuota() ratelimit.Quota { return ratelimit.Concurrent(max(f.slots, 1)) }
+
+// part is one limiter of a bucket.
+type part struct {
+	limiter ratelimit.Limiter
+	limit   ratelimit.Limit
+	quota   func(figures) ratelimit.Quota
+}
+
+// bucket is one limit at the venue, with what we have learned of it. A window bounds it and a
+// pause follows a refusal; the other parts are added when a route first needs them.
+type bucket struct {
+	pool     *ratelimit.Pool
+	name     string
+	window   *ratelimit.Window
+	cooldown ratelimit.Cooldown
+	pause    ratelimit.Limit
+
+	// These change only under both the Budget's lock and the pool's, so either will do to read them.
+	stated figures
+	parts  map[string]part // by the suffix of their name
+
+	lesson // under the pool's lock
+}
+
+func newBucket(pool *ratelimit.Pool, name string, f figures) *bucket {
+	b := &bucket{pool: pool, name: name, stated: f, parts: map[string]part{}}
+	b.window = ratelimit.NewWindow(f.windowQuota())
+	b.lesson = lesson{learned: f, refused: ratelimit.NewWindow(f.windowQuota())}
+	b.part("", figures.windowQuota, func(ratelimit.Quota) ratelimit.Limiter { return b.window })
+	b.pause = pool.Add(name+"/pause", &b.cooldown)
+	return b
+}
+
+// part returns one of the bucket's limits. Processes share it at the stated figure, while each
+// holds itself to what it has learned. This and the methods that call it need the Budget's lock.
+func (b *bucket) part(suffix string, quota func(figures) ratelimit.Quota, create func(ratelimit.Quota) ratelimit.Limiter) ratelimit.Limit {
+	p, ok := b.parts[suffix]
+	if !ok {
+		limiter := create(quota(b.stated))
+		p = part{limiter, b.pool.Add(b.name+suffix, limiter), quota}
+		b.pool.Update(func(now ratelimit.Instant) {
+			b.parts[suffix] = p
+			b.apply(now)
+		})
+	}
+	return p.limit.SharedAs(quota(b.stated))
+}
+
+// count returns the window that bounds all of the bucket's traffic.
+func (b *bucket) count() ratelimit.Limit { return b.part("", figures.windowQuota, nil) }
+
+// ordinary returns a window for ordinary traffic alone.
+func (b *bucket) ordinary() ratelimit.Limit {
+	return b.part("/reads", figures.shapedQuota, func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewWindow(q) })
+}
+
+// shaper returns the GCRA that spreads traffic out. A window alone bursts and then stalls.
+func (b *bucket) shaper() ratelimit.Limit {
+	return b.part("/pace", figures.shapedQuota, func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewGCRA(q) })
+}
+
+const slotsSuffix = "/in-flight"
+
+// slots returns the count of unanswered messages.
+func (b *bucket) slots() ratelimit.Limit {
+	return b.part(slotsSuffix, figures.slotsQuota, func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewInflight(q) })
+}
+
+// restate changes the stated figures. What was spent is kept, and so is any lower figure that a
+// refusal has taught.
+func (b *bucket) restate(f figures) {
+	b.pool.Update(func(now ratelimit.Instant) {
+		old, learned := b.stated, b.learned
+		keep := func(learned, was, is int64) int64 {
+			if learned < was {
+				return min(learned, is)
+			}
+			return is
+		}
+		b.stated, b.learned = f, f
+		b.learned.limit = max(keep(learned.limit, old.limit, f.limit), f.floor())
+		b.learned.burst = keep(learned.burst, old.burst, f.burst)
+		b.learned.slots = keep(learned.slots, old.slots, f.slots)
+		b.apply(now)
+	})
+}
+
+// apply gives every part its learned quota. It needs the pool's lock.
+func (b *bucket) apply(now ratelimit.Instant) {
+	for _, p := range b.parts {
+		// A figure that a limiter refuses leaves the last good one in force, which is safe.
+		_ = p.limiter.SetQuota(now, p.quota(b.learned))
+	}
+}

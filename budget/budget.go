@@ -1,0 +1,119 @@
+package budget
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// Budget holds the limits of one IP at one venue. It is safe for concurrent use, runs no
+// goroutine, and needs no closing.
+type Budget struct {
+	pool      *ratelimit.Pool
+	config    atomic.Pointer[Config] // resolved
+	routes    atomic.Pointer[frameRoutes]
+	refusals  atomic.Int64
+	anonymous *Account
+
+	ban             ratelimit.Cooldown
+	firewall        ratelimit.Limit // the ban, which stops everything
+	frames          *bucket
+	dials           ratelimit.Limit
+	offlineRequests ratelimit.Limit
+	offlineFrames   ratelimit.Limit
+
+	mu       sync.Mutex // guards what follows, and all building of routes
+	accounts map[string]*Account
+	buckets  []*bucket
+}
+
+// New returns a Budget of its own. Clients on one IP must share one, so most programs want [Shared].
+func New(config Config) (*Budget, error) {
+	c, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	pool := ratelimit.NewSharedPool(c.Store)
+	window := func(name string, n int64) ratelimit.Limit {
+		return pool.Add(name, ratelimit.NewWindow(ratelimit.PerMinute(n)))
+	}
+	b := &Budget{pool: pool, accounts: map[string]*Account{}}
+	b.firewall = pool.Add("ip/firewall", &b.ban)
+	b.frames = b.newBucket("ip/frames", c.Limits.frameFigures())
+	b.dials = window("ip/dials", c.Limits.Dials)
+	if c.Store != nil {
+		b.offlineRequests = window("offline/requests", c.Limits.Offline)
+		b.offlineFrames = window("offline/frames", c.Limits.Offline)
+	}
+	b.anonymous = &Account{budget: b, name: "ip"}
+	b.config.Store(&c)
+	if err := b.Configure(config); err != nil {
+		return nil, err
+	}
+	if c.StartSpent {
+		b.firewall.Local().Pause("", consts.Period)
+	}
+	return b, nil
+}
+
+// Configure changes the figures of a live Budget, and keeps what was spent. On an error nothing
+// changes. The Store and StartSpent stay as they were.
+func (b *Budget) Configure(config Config) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	old := b.config.Load()
+	config.Store, config.Robinhood = old.Store, config.Robinhood || old.Robinhood
+	c, err := config.resolve()
+	if err != nil {
+		return err
+	}
+	anonymous := AccountConfig{Limits: c.Limits.Anonymous}
+	if _, err := anonymous.Limits.resolve(consts.Standard, &c); err != nil {
+		return fmt.Errorf("anonymous requests: %w", err)
+	}
+	accounts := slices.Sorted(maps.Keys(b.accounts))
+	for _, address := range accounts {
+		a := b.accounts[address].config
+		if _, err := a.Limits.resolve(a.Tier, &c); err != nil {
+			return fmt.Errorf("account %q: %w", address, err)
+		}
+	}
+
+	b.config.Store(&c)
+	b.frames.restate(c.Limits.frameFigures())
+	errs := []error{b.dials.SetQuota(ratelimit.PerMinute(c.Limits.Dials)), b.openFrames(), b.anonymous.configure(anonymous)}
+	if c.Store != nil {
+		offline := ratelimit.PerMinute(c.Limits.Offline)
+		errs = append(errs, b.offlineRequests.SetQuota(offline), b.offlineFrames.SetQuota(offline))
+	}
+	for _, address := range accounts {
+		a := b.accounts[address]
+		errs = append(errs, a.configure(a.config))
+	}
+	return errors.Join(errs...)
+}
+
+func (b *Budget) newBucket(name string, f figures) *bucket {
+	added := newBucket(b.pool, name, f)
+	b.buckets = append(b.buckets, added)
+	return added
+}
+
+// Anonymous returns the account of requests that carry no token. It cannot send transactions.
+func (b *Budget) Anonymous() *Account { return b.anonymous }
+
+// AnswerTimeout returns how long a message that got no answer is taken to be on its way.
+func (b *Budget) AnswerTimeout() time.Duration { return b.config.Load().Limits.AnswerTimeout }
+
+// Refusals returns how many throttles have been reported.
+func (b *Budget) Refusals() int64 { return b.refusals.Load() }
+
+// Pool returns the pool of all the Budget's limiters, for metrics.
+func (b *Budget) Pool() *ratelimit.Pool { return b.pool }

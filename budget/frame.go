@@ -1,0 +1,119 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// Frame is the admission of one control frame. It is freed exactly once: by [Frame.Answered], by
+// [Frame.Rollback], or by its deadline. A written frame whose socket dies may still arrive, so
+// leave that one to the deadline. A Frame is safe for concurrent use.
+type Frame struct {
+	mu      sync.Mutex
+	permit  Permit
+	timer   *time.Timer
+	expired func()
+}
+
+// frameRoutes are the ways of a Budget's control frames.
+type frameRoutes struct {
+	control   byPriority[route]
+	keepalive *route
+	overdue   *route // a keepalive that can wait no longer
+}
+
+func (l *Limits) frameFigures() figures {
+	f := perMinute(l.Frames, l.KeepaliveReserve)
+	f.burst, f.slots = l.FrameBurst, l.InFlight
+	return f
+}
+
+func (b *Budget) openFrames() error {
+	var (
+		routes frameRoutes
+		errs   []error
+	)
+	frames := b.frames
+	for p := Background; p <= CancelAll; p++ {
+		r := b.newRoute(p)
+		r.pay(frames, 1, frames.stated.reserve, frames.shaper(), frames.slots())
+		if p >= Marked {
+			errs = append(errs, r.open(&b.offlineFrames))
+		} else {
+			errs = append(errs, r.open(nil))
+		}
+		*routes.control.at(p) = *r
+	}
+	routes.keepalive = b.newRoute(Cancel)
+	routes.keepalive.pay(frames, 1, 0, frames.shaper())
+	routes.overdue = b.newRoute(CancelAll)
+	routes.overdue.limits = []ratelimit.Limit{frames.count()}
+	errs = append(errs, routes.keepalive.open(&b.offlineFrames), routes.overdue.open(&b.offlineFrames))
+	b.routes.Store(&routes)
+	return errors.Join(errs...)
+}
+
+// Frame admits one subscribe or unsubscribe, on any socket.
+func (b *Budget) Frame(ctx context.Context, p Priority) (*Frame, error) {
+	return newFrame(b.routes.Load().control.at(p).admit(ctx, 1, true))
+}
+
+// Keepalive admits one ping or pong, from a reserve and without an in-flight slot. From the time at
+// which it is due it no longer waits for a pause, since losing the socket would cost far more.
+func (b *Budget) Keepalive(ctx context.Context, due time.Time) (*Frame, error) {
+	routes := b.routes.Load()
+	early, cancel := context.WithDeadline(ctx, due)
+	defer cancel()
+	permit, err := routes.keepalive.admit(early, 1, true)
+	if err == nil {
+		return newFrame(permit, nil)
+	}
+	<-early.Done()
+	return newFrame(routes.overdue.admit(ctx, 1, true))
+}
+
+func newFrame(permit Permit, err error) (*Frame, error) {
+	if err != nil {
+		return nil, err
+	}
+	f := &Frame{permit: permit}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.timer = time.AfterFunc(permit.route.budget.AnswerTimeout(), func() {
+		if expired := f.end((*Permit).Release); expired != nil {
+			expired()
+		}
+	})
+	return f, nil
+}
+
+// Sent says that the frame is being written, and restarts its deadline. If that passes without an
+// answer, expired is called, unless it is nil.
+func (f *Frame) Sent(expired func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if r := f.permit.route; r != nil {
+		f.expired = expired
+		f.timer.Reset(r.budget.AnswerTimeout())
+	}
+}
+
+// Answered says that the frame's ack or error has come.
+func (f *Frame) Answered() { f.end((*Permit).Release) }
+
+// Rollback says that the frame was never written, and gives its cost back.
+func (f *Frame) Rollback() { f.end((*Permit).Rollback) }
+
+// end frees the frame, and returns its callback if this call was the first.
+func (f *Frame) end(how func(*Permit)) (expired func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.timer.Stop()
+	how(&f.permit)
+	expired, f.expired = f.expired, nil
+	return expired
+}

@@ -1,0 +1,98 @@
+package budget
+
+import (
+	"time"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+const (
+	maxPause  = time.Minute
+	waryBurst = 10 // requests
+)
+
+// lesson is what refusals have taught about one bucket. The venue's figures change and neighbours
+// spend them, so we back off fast and creep back slowly.
+type lesson struct {
+	learned figures
+	refused *ratelimit.Window // what the bucket's window counts that did not get through
+	wary    bool              // the burst was cut, so the next refusal must be about the rate
+	repeats int               // pauses since the last clean minute
+	cleanAt ratelimit.Instant
+	timer   *time.Timer
+}
+
+// refusal is one throttle, as it concerns a bucket.
+type refusal struct {
+	cost     int64
+	pause    time.Duration // doubled on repeats, up to maxPause
+	atLeast  time.Duration // a wait that the venue named
+	inFlight bool          // too many were unanswered, rather than too many sent
+}
+
+// floor is the smallest share: the reserves, which never shrink, and one request.
+func (f figures) floor() int64 { return min(f.reserve+f.unit, f.limit) }
+
+// learn pauses all that shares the bucket and slows it down. Refusals during a pause were already
+// on their way when it began, so they are the same event.
+func (b *bucket) learn(r refusal) {
+	pause := r.atLeast
+	b.pool.Update(func(now ratelimit.Instant) {
+		charge := ratelimit.Charge{N: r.cost}
+		b.refused.Take(now, charge)
+		b.refused.Settle(now, charge, ratelimit.Outcome{Sent: true})
+		lost := b.refused.Used(now)
+		if b.cooldown.Delay(now, charge) == 0 {
+			pause = max(pause, min(r.pause<<min(b.repeats, 20), maxPause))
+			b.repeats++
+			b.backOff(r, b.window.Used(now)-lost)
+			b.apply(now)
+		}
+		b.cooldown.Pause(now, "", pause)
+		b.recoverAfter(now, b.cooldown.Delay(now, charge)+consts.Period)
+	})
+	if pause > 0 {
+		b.pause.Pause("", pause) // for the other processes
+	}
+}
+
+func (b *bucket) backOff(r refusal, gotThrough int64) {
+	l := &b.learned
+	switch {
+	case r.inFlight:
+		l.slots = max(l.slots/2, 1)
+	case !b.wary:
+		b.wary, l.burst = true, min(l.burst, waryBurst*l.unit)
+	default:
+		l.limit = max(min(gotThrough*95/100, l.limit), l.limit/2, b.stated.floor())
+	}
+}
+
+func (b *bucket) recoverAfter(now ratelimit.Instant, d time.Duration) {
+	b.cleanAt = now + d
+	if b.timer == nil {
+		b.timer = time.AfterFunc(d, func() { b.pool.Update(b.recover) })
+	} else {
+		b.timer.Reset(d)
+	}
+}
+
+// recover takes one step back towards the stated figures, after a minute without a refusal.
+func (b *bucket) recover(now ratelimit.Instant) {
+	if now < b.cleanAt { // a refusal came in as the timer fired
+		return
+	}
+	l, stated := &b.learned, b.stated
+	b.repeats = 0
+	l.slots = min(l.slots+1, stated.slots)
+	if l.limit < stated.limit {
+		l.limit = min(l.limit+max(stated.limit/50, 1), stated.limit)
+	} else {
+		b.wary, l.burst = false, min(l.burst+l.unit, stated.burst)
+	}
+	b.apply(now)
+	if b.wary || *l != stated {
+		b.recoverAfter(now, consts.Period)
+	}
+}

@@ -1,0 +1,112 @@
+package budget
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// route is all that one kind of request pays at one priority. It does not change once it is open.
+type route struct {
+	budget   *Budget
+	priority Priority
+	limits   []ratelimit.Limit
+	requests []toll // the buckets that count it as a request
+	types    []toll // those that count its transactions
+
+	most     int64 // the largest n that can ever pass, and the limit that says so
+	mostName string
+
+	gate     ratelimit.Gate
+	offline  ratelimit.Gate // for when the Store fails
+	survives bool           // offline is set
+}
+
+// toll is a route's charge to one bucket.
+type toll struct {
+	bucket *bucket
+	stated figures
+	cost   int64 // zero means the request's n
+}
+
+func (t toll) units(n int64) int64 {
+	if t.cost > 0 {
+		return t.cost
+	}
+	return n
+}
+
+func (t toll) on(l ratelimit.Limit) ratelimit.Limit {
+	if t.cost > 0 {
+		return l.Costing(t.cost)
+	}
+	return l
+}
+
+// newRoute starts a route. It and the methods that build on it need the Budget's lock.
+func (b *Budget) newRoute(p Priority) *route {
+	return &route{budget: b, priority: p, limits: []ratelimit.Limit{b.firewall.Costing(0)}, most: ratelimit.MaxUnits}
+}
+
+// pay makes the route wait for a bucket's pause, for room in its window beside the reserve, and for
+// any more of its parts.
+func (r *route) pay(b *bucket, cost, reserve int64, more ...ratelimit.Limit) toll {
+	t := toll{b, b.stated, cost}
+	r.limits = append(r.limits, b.pause.Costing(0), t.on(b.count()).Leaving(reserve))
+	for _, l := range more {
+		r.limits = append(r.limits, t.on(l))
+	}
+	if cost == 0 {
+		r.bound(b.name, b.stated.limit)
+	}
+	return t
+}
+
+func (r *route) bound(name string, most int64) {
+	if most < r.most {
+		r.most, r.mostName = most, name
+	}
+}
+
+// open builds the route's gates. With an allowance, the route stays open on that while the Store fails.
+func (r *route) open(allowance *ratelimit.Limit) (err error) {
+	c := r.budget.config.Load()
+	config := ratelimit.GateConfig{Priority: int(r.priority), MaxWaiters: c.Limits.MaxWaiters}
+	if r.gate, err = r.budget.pool.Gate(config, r.limits...); err != nil || allowance == nil || c.Store == nil {
+		return err
+	}
+	local := allowance.Costing(1)
+	if r.priority < CancelAll && c.Limits.Offline > 1 {
+		local = local.Leaving(1) // so that a cancel-all finds room here too
+	}
+	r.offline, err = r.budget.pool.Gate(config, append(r.limits, local)...)
+	r.survives = true
+	return err
+}
+
+// admit takes the route's limits for a request of size n.
+func (r *route) admit(ctx context.Context, n int64, patient bool) (Permit, error) {
+	if n > r.most {
+		return Permit{}, notSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
+	}
+	permit, err := pass(ctx, r.gate.For("", n), patient)
+	if err != nil && r.survives && errors.Is(err, ratelimit.ErrStore) {
+		permit, err = pass(ctx, r.offline.Local().For("", n), patient)
+	}
+	if err != nil {
+		return Permit{}, notSent(err)
+	}
+	return Permit{permit, r, n}, nil
+}
+
+func pass(ctx context.Context, gate ratelimit.Gate, patient bool) (ratelimit.Permit, error) {
+	if patient {
+		return gate.Wait(ctx)
+	}
+	return gate.Try(ctx)
+}
+
+func notSent(cause error) error { return fmt.Errorf("%w: %w", model.ErrNotSent, cause) }

@@ -1,0 +1,258 @@
+package budget
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// accountRoutes are the ways of an account's requests under one set of figures.
+type accountRoutes struct {
+	tier    consts.Tier
+	ip      *Limits
+	limits  AccountLimits // resolved
+	signer  bool
+	least   int64     // the weight of the lightest request
+	ownRate [256]bool // by consts.TxType: it has a limit in limits.Types
+
+	requests     *bucket // on Standard everything, elsewhere reads and dials
+	sends        *bucket // nil on Standard, unless overridden
+	transactions *bucket
+
+	dial      *route
+	read      byPriority[route]
+	tokenless byPriority[route] // reads that the venue counts by IP
+	send      byPriority[route] // of transactions that the default per-type limit exempts
+	counted   byPriority[route] // of the others
+}
+
+func (t *accountRoutes) cost(e consts.Endpoint) int64 { return max(t.ip.weight(e), t.least) }
+
+// configure puts a new set of figures in force. It needs the Budget's lock.
+func (a *Account) configure(config AccountConfig) error {
+	c := a.budget.config.Load()
+	limits, err := config.Limits.resolve(config.Tier, c)
+	if err != nil {
+		return err
+	}
+	t := &accountRoutes{tier: cmp.Or(config.Tier, consts.Standard), ip: &c.Limits, limits: limits, signer: config.Signer}
+	a.stateBuckets(t)
+	if err := a.openRoutes(t); err != nil {
+		return err
+	}
+	a.config = config
+	a.routes.Store(t)
+	return nil
+}
+
+// bucket returns the account's bucket of that name, with the given figures.
+func (a *Account) bucket(name string, f figures) *bucket {
+	b := a.buckets[name]
+	switch {
+	case b == nil:
+		if a.buckets == nil {
+			a.buckets = map[string]*bucket{}
+		}
+		b = a.budget.newBucket(a.name+"/"+name, f)
+		a.buckets[name] = b
+	case b.stated != f:
+		b.restate(f)
+	}
+	return b
+}
+
+func (a *Account) stateBuckets(t *accountRoutes) {
+	l := &t.limits
+	requests := perMinute(l.ReadWeight, l.OrderReserve)
+	requests.unit, requests.unshaped = consts.DefaultWeight, l.OrderReserve
+	if t.tier == consts.Standard {
+		t.least = max(l.ReadWeight/l.Requests, 1)
+		requests = perMinute(l.Requests*t.least, l.CancelReserve*t.least)
+		requests.unit, requests.shown, requests.unshaped = t.least, t.least, requests.reserve
+		if t.signer {
+			requests.unshaped += l.OrderReserve * t.least
+		}
+	}
+	requests.burst = l.ReadBurst * requests.unit
+	t.requests = a.bucket("requests", requests)
+	if a == a.budget.anonymous {
+		return
+	}
+	if l.Sends > 0 {
+		sends := perMinute(l.Sends, l.CancelReserve)
+		sends.unshaped, sends.burst = l.CancelReserve, l.SendBurst
+		t.sends = a.bucket("sends", sends)
+	}
+	transactions := perMinute(l.Transactions, l.CancelReserve)
+	if t.tier.HighVolume() {
+		transactions.reserve = 0 // cancels are exempt
+	}
+	t.transactions = a.bucket("transactions", transactions)
+	for txType := range l.Types {
+		t.ownRate[txType] = true
+	}
+}
+
+func (a *Account) openRoutes(t *accountRoutes) error {
+	b, ip := a.budget, t
+	if a != b.anonymous {
+		ip = b.anonymous.routes.Load()
+	}
+	var errs []error
+	open := func(r *route) route {
+		errs = append(errs, r.openForRequests())
+		return *r
+	}
+	for p := Background; p <= CancelAll; p++ {
+		*t.read.at(p) = open(t.payRead(b.newRoute(p), 0))
+		tokenless := ip.payRead(b.newRoute(p), 0)
+		if ip != t && t.tier == consts.Standard {
+			t.payRead(tokenless, 0) // the venue says that its limits apply to both
+		}
+		*t.tokenless.at(p) = open(tokenless)
+		if ip == t {
+			*t.counted.at(p) = *t.read.at(p) // for Report
+			continue
+		}
+		*t.send.at(p) = open(t.paySend(b.newRoute(p)))
+		*t.counted.at(p) = open(t.payTransactions(t.paySend(b.newRoute(p)), 0))
+	}
+
+	dial := ip.payRead(b.newRoute(Cancel), max(t.ip.DialWeight, ip.least))
+	if ip != t {
+		t.payRead(dial, max(t.ip.DialWeight, t.least))
+	}
+	dial.limits = append(dial.limits, b.dials.Costing(1))
+	t.dial = new(open(dial))
+	return errors.Join(errs...)
+}
+
+// openForRequests opens a route that survives a failing Store if it is for getting out.
+func (r *route) openForRequests() error {
+	if r.priority >= Cancel {
+		return r.open(&r.budget.offlineRequests)
+	}
+	return r.open(nil)
+}
+
+// sendReserve returns how many sends a request has to leave for those more urgent.
+func (t *accountRoutes) sendReserve(p Priority) int64 {
+	switch {
+	case p >= CancelAll:
+		return 0
+	case p == Cancel:
+		return t.limits.CancelAllReserve
+	}
+	return t.limits.CancelReserve
+}
+
+// payRead adds a read's limits to a route, at a fixed cost or, if that is zero, at its weight.
+func (t *accountRoutes) payRead(r *route, cost int64) *route {
+	b := t.requests
+	var (
+		reserve int64
+		shaping []ratelimit.Limit
+	)
+	if r.priority < Order {
+		reserve, shaping = b.stated.reserve, append(shaping, b.shaper())
+	}
+	if t.tier == consts.Standard {
+		if r.priority < Order {
+			shaping = append(shaping, b.ordinary())
+		}
+		if t.signer || r.priority < Cancel { // no read takes the place of the cancel-all itself
+			reserve = t.sendReserve(min(r.priority, Cancel)) * t.least
+		}
+	}
+	r.requests = append(r.requests, r.pay(b, cost, reserve, shaping...))
+	return r
+}
+
+// paySend adds the limits on a send request to a route.
+func (t *accountRoutes) paySend(r *route) *route {
+	reserve := t.sendReserve(r.priority)
+	if t.tier == consts.Standard {
+		r.requests = append(r.requests, r.pay(t.requests, t.cost(consts.SendTx), reserve*t.least))
+	}
+	switch {
+	case t.tier.HighVolume() && r.priority < CancelAll:
+		r.requests = append(r.requests, r.pay(t.sends, 1, reserve, t.sends.shaper()))
+	case t.sends != nil:
+		r.requests = append(r.requests, r.pay(t.sends, 1, reserve))
+	}
+	return r
+}
+
+// payTransactions adds the default per-type limit to a route, for count transactions or, if that
+// is zero, for the request's n.
+func (t *accountRoutes) payTransactions(r *route, count int64) *route {
+	b := t.transactions
+	reserve := min(t.sendReserve(r.priority), b.stated.reserve)
+	r.types = append(r.types, r.pay(b, count, reserve))
+	r.bound(b.name, b.stated.limit-reserve)
+	return r
+}
+
+// sendRoute returns the route of a send, and how many of its transactions the default limit counts.
+func (a *Account) sendRoute(p Priority, types []consts.TxType) (*route, int64, error) {
+	t := a.routes.Load()
+	switch {
+	case t.transactions == nil:
+		return nil, 0, errors.New("a transaction needs the account of its L1 address")
+	case len(types) == 0 || len(types) > consts.MaxBatch:
+		return nil, 0, fmt.Errorf("a send carries 1 to %d transactions, not %d", consts.MaxBatch, len(types))
+	}
+	var n int64
+	rare := false
+	for _, txType := range types {
+		if t.ownRate[txType] {
+			rare = true
+		} else if !t.tier.HighVolume() || !txType.Trades() {
+			n++
+		}
+	}
+	if t.limits.BatchCountsOnce {
+		n = min(n, 1)
+	}
+	switch {
+	case rare:
+		r, err := a.rareRoute(t, p, types, n)
+		return r, n, err
+	case n == 0:
+		return t.send.at(p), 0, nil
+	}
+	return t.counted.at(p), n, nil
+}
+
+// rareRoute builds the route of one send that carries types with limits of their own.
+func (a *Account) rareRoute(t *accountRoutes, p Priority, types []consts.TxType, counted int64) (*route, error) {
+	a.budget.mu.Lock()
+	defer a.budget.mu.Unlock()
+	r := t.paySend(a.budget.newRoute(p))
+	if counted > 0 {
+		t.payTransactions(r, counted)
+	}
+	counts := map[consts.TxType]int64{}
+	for _, txType := range types {
+		if counts[txType] == 0 || !t.limits.BatchCountsOnce {
+			counts[txType]++
+		}
+	}
+	for txType, count := range counts {
+		for _, rate := range t.limits.Types[txType] {
+			f := perMinute(rate.Count, 0)
+			f.period = rate.Per
+			b := a.bucket(fmt.Sprintf("type-%d-per-%v", txType, rate.Per), f)
+			if count > rate.Count {
+				return nil, &ratelimit.LimitError{Limit: b.name, Reason: ratelimit.ErrBadCost}
+			}
+			r.types = append(r.types, r.pay(b, count, 0))
+		}
+	}
+	return r, r.openForRequests()
+}
+
+func typeQuota(r consts.Rate) ratelimit.Quota { return ratelimit.Quota{Limit: r.Count, Period: r.Per} }

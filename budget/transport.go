@@ -1,0 +1,127 @@
+package budget
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+)
+
+// ErrNoPermit is the error of a send that reaches [Account.Transport] without an unused permit.
+var ErrNoPermit = errors.New("a send needs a permit from Account.Send in its context")
+
+// refusalSize is enough of a reply to hold any refusal of the venue's whole.
+const refusalSize = 1024
+
+type permitKey struct{}
+
+// WithPermit returns a context whose one request passes [Account.Transport] on a permit that was
+// taken earlier. The transport ends the permit.
+func WithPermit(ctx context.Context, p *Permit) context.Context {
+	return context.WithValue(ctx, permitKey{}, p)
+}
+
+// Transport returns a transport that makes each request wait for its weight, at the priority in
+// its context, and that learns from refusals. Replies pass through unchanged. A nil base means
+// [http.DefaultTransport].
+//
+// A read without a token is charged to the IP, as the venue charges it. A send must come
+// [WithPermit], since it is admitted before it is signed. An error matches [model.ErrNotSent] if
+// nothing left, and otherwise [model.ErrUnknown].
+func (a *Account) Transport(base http.RoundTripper) http.RoundTripper {
+	if base == nil {
+		base = http.DefaultTransport
+	}
+	return &transport{a, base}
+}
+
+type transport struct {
+	account *Account
+	base    http.RoundTripper
+}
+
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	permit, err := t.admit(req)
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, err
+	}
+
+	// net/http silently repeats a request whose idle connection dies under it, and the venue may
+	// have counted each attempt.
+	var asked, attempts atomic.Int32
+	ctx := httptrace.WithClientTrace(req.Context(), &httptrace.ClientTrace{
+		GetConn: func(string) { asked.Add(1) },
+		GotConn: func(httptrace.GotConnInfo) { attempts.Add(1) },
+	})
+	resp, err := t.base.RoundTrip(req.WithContext(ctx))
+	for range attempts.Load() - 1 {
+		repeat := Permit{permit.route.gate.For("", permit.n).Force(), permit.route, permit.n}
+		repeat.Abandon()
+	}
+	switch {
+	case err == nil:
+		permit.Settle(peekError(resp))
+		return resp, nil
+	case asked.Load() > 0 && attempts.Load() == 0:
+		permit.Rollback()
+		return nil, notSent(err)
+	}
+	permit.Abandon()
+	return nil, fmt.Errorf("%w: %w", model.ErrUnknown, err)
+}
+
+func (t *transport) admit(req *http.Request) (*Permit, error) {
+	ctx := req.Context()
+	if permit, _ := ctx.Value(permitKey{}).(*Permit); permit != nil && permit.route != nil {
+		if err := ctx.Err(); err != nil {
+			permit.Rollback()
+			return nil, notSent(err)
+		}
+		return permit, nil
+	}
+	endpoint := consts.EndpointAt(req.URL.Path)
+	if endpoint.Sends() {
+		return nil, notSent(ErrNoPermit)
+	}
+	p, _ := PriorityOf(ctx)
+	routes := t.account.routes.Load()
+	r, cost := routes.read.at(p), routes.cost(endpoint)
+	if req.Header.Get("Authorization") == "" && req.URL.Query().Get("auth") == "" {
+		r, cost = routes.tokenless.at(p), max(cost, t.account.budget.anonymous.routes.Load().cost(endpoint))
+	}
+	permit, err := r.admit(ctx, cost, true)
+	return &permit, err
+}
+
+// peekError returns the failure that a reply reports, and leaves its body to be read whole.
+func peekError(resp *http.Response) error {
+	if resp.StatusCode == http.StatusSwitchingProtocols ||
+		resp.StatusCode == http.StatusOK && resp.ContentLength > refusalSize {
+		return nil
+	}
+	body := bufio.NewReaderSize(resp.Body, refusalSize)
+	start, err := body.Peek(refusalSize)
+	var rest io.Reader = body
+	if err != nil { // Peek has consumed it, and the caller must see how the body ended
+		rest = io.MultiReader(io.LimitReader(body, int64(len(start))), failingReader{err})
+	}
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{rest, resp.Body}
+	return model.ReplyError(resp.StatusCode, resp.Header, start)
+}
+
+type failingReader struct{ err error }
+
+func (r failingReader) Read([]byte) (int, error) { return 0, r.err }
