@@ -11,12 +11,12 @@ import (
 
 func TestParseEnvKnowsDeploymentsHoweverTyped(t *testing.T) {
 	for base, want := range map[string]consts.Env{
-		consts.Mainnet.URL:                    consts.Mainnet,
-		" HTTPS://API.Testnet.lighter.xyz/\n": consts.Testnet,
-		consts.Robinhood.URL + ":443":         {URL: consts.Robinhood.URL + ":443", ChainID: 466324},
-		"http://127.0.0.1:8080":               {URL: "http://127.0.0.1:8080", ChainID: 304},
+		consts.Mainnet.URL:                 consts.Mainnet,
+		"HTTPS://API.Testnet.lighter.xyz/": consts.Testnet,
+		consts.Robinhood.URL + ":443":      {URL: consts.Robinhood.URL + ":443", ChainID: 466324},
+		"http://127.0.0.1:8080":            {URL: "http://127.0.0.1:8080", ChainID: 304},
 	} {
-		env, err := consts.ParseEnv(base)
+		env, err := consts.ParseEnv(" " + base + "\r\n")
 		require.NoError(t, err)
 		assert.Equal(t, want, env)
 	}
@@ -52,9 +52,9 @@ func TestPathsHaveTheirWeights(t *testing.T) {
 }
 
 func TestTiersParseInAnyCaseAndRoundTrip(t *testing.T) {
-	for name, want := range map[string]consts.Tier{"std": consts.Standard, " Plus\r": consts.Plus, "PREMIUM": consts.Premium, "builder": consts.Builder} {
+	for name, want := range map[string]consts.Tier{"std": consts.Standard, "Plus": consts.Plus, "PREMIUM": consts.Premium, "builder": consts.Builder} {
 		var tier consts.Tier
-		require.NoError(t, tier.UnmarshalText([]byte(name)))
+		require.NoError(t, tier.UnmarshalText([]byte(" "+name+"\r")))
 		assert.Equal(t, want, tier)
 		text, err := tier.MarshalText()
 		require.NoError(t, err)

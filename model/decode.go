@@ -96,12 +96,16 @@ func decodeStruct(d *jx.Decoder, v reflect.Value) error {
 		if !known {
 			return d.Skip()
 		}
-		if err := decode(d, v.FieldByIndex(index)); err != nil {
+		field, err := v.FieldByIndexErr(index)
+		if err == nil {
+			err = decode(d, field)
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", key, err)
 		}
 		return nil
 	})
-	if f, ok := v.Addr().Interface().(finisher); ok {
+	if f, ok := reflect.TypeAssert[finisher](v.Addr()); ok {
 		f.finish()
 	}
 	return err
@@ -150,7 +154,9 @@ func appendGroup(d *jx.Decoder, rows reflect.Value) error {
 			return d.Null()
 		}
 		n := rows.Len()
-		rows.Grow(1)
+		if n == rows.Cap() {
+			rows.Grow(n + 1) // rows are large, and append's gentler growth copies them too often
+		}
 		rows.SetLen(n + 1)
 		return decode(d, rows.Index(n))
 	}

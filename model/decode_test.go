@@ -28,11 +28,11 @@ func parse[T any](t *testing.T, text string) T {
 
 func TestDecimalsDecodeExactlyInEveryForm(t *testing.T) {
 	for wire, want := range map[string]string{
-		`"2500.250"`: "2500.25", `2500.25`: "2500.25", ` 7 `: "7", `""`: "0", `null`: "0", `"-0.5"`: "-0.5",
+		`"2500.250"`: "2500.25", `2500.25`: "2500.25", `7`: "7", `""`: "0", `null`: "0", `"-0.5"`: "-0.5",
 		`1.2e-7`: "0.00000012", `13.223699999999997`: "13.223699999999997", `"\u0031.5"`: "1.5",
 		`"72057594037927936.000001"`: "72057594037927936.000001",
 	} {
-		assert.Equal(t, want, parse[model.Level](t, `{"price":`+wire+`}`).Price.String(), wire)
+		assert.Equal(t, want, parse[model.Level](t, `{"price": `+wire+` }`).Price.String(), wire)
 	}
 }
 
