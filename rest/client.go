@@ -1,0 +1,114 @@
+// Package rest is a typed client for Lighter's REST API, paced by a budget.
+//
+// A read waits for budget at the priority that [budget.WithPriority] put in its context, and is
+// retried, paying again, when it is throttled or gets no good answer. History comes as iterators
+// that fetch a page at a time, by default at [budget.Background]. A send brings its own permit
+// and is never retried. The venue's refusals are [*model.Error].
+package rest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+)
+
+// The defaults of a [Config].
+const (
+	DefaultTimeout  = 10 * time.Second
+	DefaultAttempts = 3
+	DefaultMaxReply = 16 << 20
+)
+
+// idleConns lets every sender and reader keep its connection between calls.
+const idleConns = 512
+
+// Failures of the exchange itself, as opposed to the venue's refusals.
+var (
+	ErrTimeout       = errors.New("no reply in time")
+	ErrReplyTooLarge = errors.New("reply too large")
+	ErrBadReply      = errors.New("unreadable reply")
+)
+
+// Config describes a [Client]. URL and Account are required.
+type Config struct {
+	URL     string          // the REST base, without a path
+	Account *budget.Account // pays for every call
+	Token   TokenFunc       // nil for anonymous calls
+
+	// At most one of these replaces the network. A Transport must not be paced already.
+	Transport http.RoundTripper
+	Dial      func(ctx context.Context, network, address string) (net.Conn, error)
+
+	Timeout  time.Duration // for one attempt, from its admission to the end of its reply
+	Attempts int           // the most that one read makes
+	MaxReply int64         // bytes in a reply's body, once decompressed
+}
+
+// Client calls the venue for one budget account. It is safe for concurrent use.
+type Client struct {
+	url      string
+	token    TokenFunc
+	paced    http.RoundTripper
+	own      *http.Transport // nil if the caller brought one
+	attempts int
+	maxReply int64
+}
+
+// New checks cfg and returns a client. It sends nothing.
+func New(cfg Config) (*Client, error) {
+	env, err := consts.ParseEnv(cfg.URL)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("rest: %w", err)
+	case cfg.Account == nil:
+		return nil, errors.New("rest: Account is required")
+	case cfg.Transport != nil && cfg.Dial != nil:
+		return nil, errors.New("rest: set Transport or Dial, not both")
+	case cfg.Timeout < 0 || cfg.Attempts < 0 || cfg.MaxReply < 0:
+		return nil, errors.New("rest: Timeout, Attempts and MaxReply must not be negative")
+	}
+	c := &Client{
+		url:      env.URL,
+		token:    cfg.Token,
+		attempts: cmp.Or(cfg.Attempts, DefaultAttempts),
+		maxReply: min(cmp.Or(cfg.MaxReply, DefaultMaxReply), 1<<62), // leaves room to read one byte more
+	}
+	if cfg.Transport == nil {
+		c.own = newTransport(cfg.Dial)
+		cfg.Transport = c.own
+	}
+	c.paced = cfg.Account.Transport(bounded{cfg.Transport, cmp.Or(cfg.Timeout, DefaultTimeout), c.maxReply})
+	return c, nil
+}
+
+func newTransport(dial func(context.Context, string, string) (net.Conn, error)) *http.Transport {
+	t := &http.Transport{
+		DialContext:         dial,
+		ForceAttemptHTTP2:   true,
+		MaxIdleConnsPerHost: idleConns,
+		IdleConnTimeout:     consts.IdleClose - 10*time.Second, // a send must not race the far end's close
+		TLSHandshakeTimeout: DefaultTimeout,
+		// Calls share one HTTP/2 connection, so a dead one must be found out.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: DefaultTimeout, PingTimeout: DefaultTimeout / 2},
+	}
+	if dial == nil {
+		t.Proxy = http.ProxyFromEnvironment
+		t.DialContext = (&net.Dialer{Timeout: DefaultTimeout}).DialContext
+	}
+	return t
+}
+
+// Close closes the client's connections; call it once its calls have returned. It leaves a
+// Transport from the [Config] alone.
+func (c *Client) Close() {
+	if c.own != nil {
+		c.own.CloseIdleConnections()
+	}
+}
