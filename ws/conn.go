@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-faster/jx"
 	"github.com/gorilla/websocket"
 
 	"github.com/paceline/paceline/budget"
@@ -129,10 +128,7 @@ func (c *Conn) write(ctx context.Context, messageType int, data []byte, commit f
 
 // read hands over frames until the socket ends.
 func (c *Conn) read() error {
-	var (
-		buffer  bytes.Buffer
-		decoder jx.Decoder
-	)
+	var buffer bytes.Buffer
 	for {
 		_, r, err := c.socket.NextReader()
 		if err == nil {
@@ -144,7 +140,7 @@ func (c *Conn) read() error {
 		} else if err != nil {
 			return fmt.Errorf("read: %w", err)
 		}
-		f := parse(&decoder, buffer.Bytes())
+		f := Parse(buffer.Bytes())
 		f.At = time.Now()
 		c.pulse.mark(&c.pulse.heard, f.At)
 		c.receive(f)

@@ -52,21 +52,38 @@ type Frame struct {
 
 // Parse finds a frame's kind and channel. It reads no more of a channel's frame than it must,
 // so such a frame's payload may still prove malformed.
-func Parse(data []byte) Frame { return parse(new(jx.Decoder), data) }
-
-var errRouted = errors.New("routed")
-
-func parse(d *jx.Decoder, data []byte) Frame {
+func Parse(data []byte) Frame {
 	f := Frame{Data: data}
-	typ := lastType(data)
-	var refusal *model.Error
-	d.ResetBytes(data)
-	err := d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
-		switch string(key) {
+	refusal, err := f.scan()
+	switch {
+	case err != nil && string(bytes.TrimSpace(data)) == "null": // which the venue is known to send
+		f.Kind = Other
+	case err != nil:
+		f.Kind, f.Err = Malformed, fmt.Errorf("%w: %w", ErrMalformed, err)
+	case refusal != nil:
+		f.Kind, f.Err = kindOfRefusal(refusal, f.ID), refusal
+		if f.Kind == ChannelError && len(f.Channel) == 0 {
+			f.Channel = channelIn(refusal)
+		}
+	}
+	return f
+}
+
+// scan reads fields until it knows where the frame goes.
+func (f *Frame) scan() (refusal *model.Error, err error) {
+	f.Kind = kindOf(lastType(f.Data))
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
+	d.ResetBytes(f.Data)
+	fields, err := d.ObjIter()
+	for err == nil && (len(f.Channel) == 0 || !carriesData(f.Kind)) && fields.Next() {
+		switch string(fields.Key()) {
 		case "type":
-			typ, err = d.StrBytes()
+			var typ []byte
+			typ, err = text(d)
+			f.Kind = kindOf(typ)
 		case "channel":
-			f.Channel, err = d.StrBytes()
+			f.Channel, err = text(d)
 		case "id":
 			f.ID, err = text(d)
 		case "error":
@@ -74,25 +91,11 @@ func parse(d *jx.Decoder, data []byte) Frame {
 		default:
 			err = d.Skip()
 		}
-		if err == nil && len(f.Channel) > 0 && carriesData(kindOf(typ)) {
-			return errRouted
-		}
-		return err
-	})
-	switch {
-	case err != nil && !errors.Is(err, errRouted):
-		if string(bytes.TrimSpace(data)) != "null" { // which the venue is known to send
-			f.Kind, f.Err = Malformed, fmt.Errorf("%w: %w", ErrMalformed, err)
-		}
-	case refusal != nil:
-		f.Kind, f.Err = kindOfRefusal(refusal, f.ID), refusal
-		if f.Kind == ChannelError && len(f.Channel) == 0 {
-			f.Channel = channelIn(refusal)
-		}
-	default:
-		f.Kind = kindOf(typ)
 	}
-	return f
+	if err != nil {
+		return nil, err
+	}
+	return refusal, fields.Err()
 }
 
 func carriesData(k Kind) bool { return k == Snapshot || k == Update }

@@ -29,8 +29,12 @@ type ledger struct {
 	nameless []uint64        // for each refusal without an owner, the last seq written before it
 	seq      uint64
 	newest   map[string]*entry // by channel, until it is concluded
+	lapsed   time.Time         // when a request last ran out with no answer of any kind
 	closed   bool
 }
+
+// lateAnswer is how long after its deadline a request's answer is still thought possible.
+const lateAnswer = time.Minute
 
 type entry struct {
 	Request
@@ -89,8 +93,12 @@ func (l *ledger) answer(f Frame) []outcome {
 	defer l.mu.Unlock()
 	if f.Err != nil && len(f.Channel) == 0 {
 		l.nameless = append(l.nameless, l.seq)
+		refusal := f.Err
+		if f.Kind != Throttle && time.Since(l.lapsed) < lateAnswer {
+			refusal = unanswered(refusal) // it may belong to a request that has left the ledger
+		}
 		for _, e := range l.pending {
-			e.suspect(f.Err)
+			e.suspect(refusal)
 		}
 		return l.balance(nil)
 	}
@@ -115,6 +123,8 @@ func (l *ledger) expire(seq uint64, running *sync.WaitGroup) []outcome {
 	// A refusal that may have been this entry's must not be pinned on another.
 	if j, _ := slices.BinarySearch(l.nameless, seq); j < len(l.nameless) {
 		l.nameless = slices.Delete(l.nameless, j, j+1)
+	} else {
+		l.lapsed = time.Now()
 	}
 	e := l.take(i)
 	err := e.suspicion

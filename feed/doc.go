@@ -1,0 +1,19 @@
+// Package feed keeps the venue's channels subscribed, and delivers them as typed streams.
+//
+// A caller says what it wants by opening a stream, such as [Feed.Book], and withdraws by closing it.
+// The [Feed] converges on that within the budget: it opens sockets as they fill, subscribes once
+// however many want a channel, and restores everything after an outage.
+//
+//	book := f.Book(eth)
+//	defer book.Close()
+//	for b, err := range book.Updates(ctx) {
+//		if err != nil {
+//			continue // not current: stop quoting until the next value
+//		}
+//		bid, _ := b.Bids.Best()
+//	}
+//
+// No consumer can hold up a socket or grow memory. A [Latest] gives the newest state and skips what
+// the consumer was too slow for. A [Stream] of events has a bounded queue, and yields an error at
+// every point where events may be missing.
+package feed

@@ -1,0 +1,135 @@
+package feed
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ws"
+)
+
+// Config describes a feed. URL and Account are required, and zero elsewhere means the default.
+type Config struct {
+	// URL is the stream's address, as from consts.Env.StreamURL.
+	URL string
+	// Account pays for dials, and its Budget for subscribes.
+	Account *budget.Account
+	// Token returns a current auth token. It is called for every private subscribe.
+	Token func(context.Context) (string, error)
+
+	// Markets lists the venue's markets. If it is set, the feed calls it every Refresh (10 minutes)
+	// and announces what is new on [Feed.Listings].
+	Markets func(context.Context) ([]model.Market, error)
+	Refresh time.Duration
+	// Catalogue is kept up to date with those lists. If it starts empty, the first call is at once.
+	Catalogue *model.Markets
+
+	// PerSocket and MaxSubscriptions bound the subscriptions on one socket and on all: 500 and 5,000.
+	PerSocket, MaxSubscriptions int
+	// Buffer is how many events may wait for one consumer: 1,024. A large frame counts as one for
+	// every 4 KiB.
+	Buffer int
+	// MaxFrame and DialContext are as in [ws.Config].
+	MaxFrame    int64
+	DialContext func(ctx context.Context, network, address string) (net.Conn, error)
+	// Logger, if set, gets every [Notice].
+	Logger *zerolog.Logger
+}
+
+func (c Config) socket(handle func(*ws.Conn, ws.Frame)) ws.Config {
+	return ws.Config{URL: c.URL, Account: c.Account, Handle: handle, DialContext: c.DialContext, MaxFrame: c.MaxFrame}
+}
+
+func (c Config) withDefaults() (Config, error) {
+	for name, negative := range map[string]bool{
+		"Refresh": c.Refresh < 0, "PerSocket": c.PerSocket < 0, "MaxSubscriptions": c.MaxSubscriptions < 0, "Buffer": c.Buffer < 0,
+	} {
+		if negative {
+			return c, fmt.Errorf("%s is negative", name)
+		}
+	}
+	c.Refresh = cmp.Or(c.Refresh, 10*time.Minute)
+	c.Catalogue = cmp.Or(c.Catalogue, new(model.Markets))
+	c.PerSocket = cmp.Or(c.PerSocket, consts.SubscriptionsPerSocket)
+	c.MaxSubscriptions = cmp.Or(c.MaxSubscriptions, min(consts.Subscriptions, min(c.PerSocket, consts.Subscriptions)*consts.Sockets))
+	c.Buffer = cmp.Or(c.Buffer, 1024)
+	return c, c.socket(func(*ws.Conn, ws.Frame) {}).Validate()
+}
+
+// Feed is a set of subscriptions and the sockets that carry them. It is safe for concurrent use.
+type Feed struct {
+	cfg     Config
+	alive   context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	tap      *fanout[Record]
+	notices  *fanout[Notice]
+	listings *fanout[model.Market]
+
+	// mu guards the rest, with every socket, link and route. It is never held across a wait, and
+	// is taken before the lock of a subscription or a fanout.
+	mu         sync.Mutex
+	subs       map[string]*subscription // by channel
+	ended      map[*subscription]bool   // over, and still held by a consumer
+	lanes      [laneCount]lane
+	sockets    []*socket
+	links      map[*ws.Conn]*link
+	lastSub    int
+	lastSocket int
+	lastLink   int
+}
+
+// New returns a feed, which the caller must Close. It dials only once a stream is opened.
+func New(cfg Config) (*Feed, error) {
+	cfg, err := cfg.withDefaults()
+	if err != nil {
+		return nil, fmt.Errorf("feed: %w", err)
+	}
+	f := &Feed{
+		cfg: cfg, subs: map[string]*subscription{}, ended: map[*subscription]bool{}, links: map[*ws.Conn]*link{},
+		tap: newFanout[Record](), notices: newFanout[Notice](), listings: newFanout[model.Market](),
+	}
+	f.alive, f.stop = context.WithCancel(context.Background())
+	f.running.Go(f.closeIdleSockets)
+	if cfg.Markets != nil {
+		known := cfg.Catalogue.List()
+		f.running.Go(func() { f.refreshMarkets(known) })
+	}
+	if cfg.Logger != nil {
+		notices := f.Notices()
+		f.running.Go(func() { logNotices(cfg.Logger, notices) })
+	}
+	return f, nil
+}
+
+// Close closes the sockets and waits for the feed's goroutines. Every stream ends once its consumer
+// has read the events that were queued.
+func (f *Feed) Close() {
+	f.mu.Lock()
+	f.stop()
+	for _, s := range f.subs {
+		f.retire(s, ErrClosed)
+	}
+	f.mu.Unlock()
+	f.tap.close()
+	f.notices.close()
+	f.listings.close()
+	f.running.Wait()
+}
+
+// change makes a change under the lock, and starts whatever work follows from it.
+func (f *Feed) change(do func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	do()
+	f.dispatch()
+}

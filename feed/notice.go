@@ -1,0 +1,73 @@
+package feed
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+// NoticeKind is what a [Notice] tells of.
+type NoticeKind string
+
+// The kinds of notice.
+const (
+	SocketUp        NoticeKind = "socket up"       // which ends that socket's outage, if it had one
+	SocketDown      NoticeKind = "socket down"     // an outage begins
+	SocketRetiring  NoticeKind = "socket retiring" // the venue will close it, and a replacement is on its way
+	DialFailed      NoticeKind = "dial failed"
+	BadFrame        NoticeKind = "bad frame"
+	SubscribeFailed NoticeKind = "subscribe failed"
+	RefreshFailed   NoticeKind = "market refresh failed"
+)
+
+// Notice is news of the feed itself.
+type Notice struct {
+	Kind   NoticeKind
+	At     time.Time
+	Socket int // from 1, and the same across reconnects; 0 if it concerns none
+	Err    error
+}
+
+// Notices returns a reader of the notices from now on, which the caller must Close.
+func (f *Feed) Notices() *Reader[Notice] { return f.notices.open(f.cfg.Buffer) }
+
+func (f *Feed) announce(n Notice) {
+	n.At = time.Now()
+	f.notices.send(0, nil, func() Notice { return n })
+}
+
+func logNotices(log *zerolog.Logger, notices *Reader[Notice]) {
+	for n, err := range notices.Updates(context.Background()) {
+		switch {
+		case err != nil:
+			log.Warn().Err(err).Msg("notices lost")
+		case n.Err != nil:
+			log.Warn().Int("socket", n.Socket).Err(n.Err).Msg(string(n.Kind))
+		default:
+			log.Info().Int("socket", n.Socket).Msg(string(n.Kind))
+		}
+	}
+}
+
+// Record is a frame as a socket received it.
+type Record struct {
+	At     time.Time
+	Socket int // as in Notice
+	// Conn numbers connections from 1. A book's frames continue one another only within one.
+	Conn int
+	Data []byte
+}
+
+// tapBuffers is the length of a tap's queue, in units of Config.Buffer, as it carries every channel.
+const tapBuffers = 16
+
+// Tap returns a reader of every frame that arrives from now on, in order, which the caller must
+// Close. It subscribes to nothing. Loss is marked in place: by [ErrStale], beside a Record without
+// Data, where a connection ended, and by [ErrOverflow] where the consumer fell behind.
+func (f *Feed) Tap() *Reader[Record] { return f.tap.open(tapBuffers * f.cfg.Buffer) }
+
+func (l *link) record(at time.Time, data []byte) Record {
+	return Record{at, l.socket.id, l.id, bytes.Clone(data)}
+}
