@@ -48,6 +48,7 @@ type gate struct {
 	unit    Unit
 	keyed   bool
 	holds   bool  // a release must reach some limiter
+	plain   bool  // it is one limit on the default terms, and so may use the express shortcut
 	local   *gate // the same gate without the Store; nil if it asks no Store
 	waiting int
 }
@@ -75,6 +76,7 @@ func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
 			g.limits[i] = l.Costing(1)
 		}
 	}
+	g.plain = len(limits) == 1 && !limits[0].fixed && limits[0].reserve == 0
 	if p.store != nil && slices.ContainsFunc(limits, func(l Limit) bool { return !l.local }) {
 		g.local = new(*g)
 	}

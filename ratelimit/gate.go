@@ -30,6 +30,26 @@ func (g Gate) Limits() []Limit { return slices.Clone(g.gate.limits) }
 // Allow admits and releases one request if it can pass now, without overtaking a waiter.
 // If the pool's [Store] fails it reports false; [Gate.Try] tells the two apart.
 func (g Gate) Allow() bool {
+	if e := g.shortcut(); e != nil {
+		switch e.take(time.Since(g.gate.pool.epoch)) {
+		case admitted:
+			return true
+		case refused:
+			e.refused.Add(1)
+			return false
+		}
+	}
+	return g.allow()
+}
+
+func (g Gate) shortcut() *express {
+	if g.gate.plain && g.n == 1 {
+		return g.gate.pool.express.Load()
+	}
+	return nil
+}
+
+func (g Gate) allow() bool {
 	if g.gate.local != nil {
 		permit, err := g.Try(context.Background())
 		permit.Release()
@@ -107,6 +127,11 @@ func (g Gate) admit(ctx context.Context, patient bool) (Permit, error) {
 		return Permit{}, err
 	}
 	p := g.gate.pool
+	if e := g.shortcut(); e != nil {
+		if now := time.Since(p.epoch); e.take(now) == admitted {
+			return Permit{gate: g, at: now}, nil
+		}
+	}
 	now := p.lock()
 	short, wait := g.arrive(now)
 	turn := p.turn
@@ -119,90 +144,4 @@ func (g Gate) admit(ctx context.Context, patient bool) (Permit, error) {
 		return Permit{g, turn, now}.confirm(ctx, patient)
 	}
 	return Permit{g, turn, now}, nil
-}
-
-// arrive gives a new request its turn, and returns what keeps it from passing, if anything.
-// This and the methods below need the pool's lock.
-func (g Gate) arrive(now Instant) (*limit, time.Duration) {
-	p := g.gate.pool
-	p.turn++
-	if !p.queue.busy() {
-		return g.mostShort(now)
-	}
-	p.queue.dispatch(now)
-	if short, wait := g.mostShort(now); short != nil {
-		return short, wait
-	}
-	return g.heldBack(now, p.turn)
-}
-
-// mostShort returns the limit that the request is most short of, and the wait for it.
-func (g Gate) mostShort(now Instant) (short *limit, wait time.Duration) {
-	for i := range g.gate.limits {
-		l := &g.gate.limits[i]
-		d := l.delay(now, g.key, g.n, 0)
-		if d > 0 && l.spec.NoWait {
-			return l.limit, d
-		}
-		if d > wait {
-			short, wait = l.limit, d
-		}
-	}
-	return short, wait
-}
-
-// heldBack returns a limit for which someone ahead of the request stands in line, and their wait.
-func (g Gate) heldBack(now Instant, turn uint64) (*limit, time.Duration) {
-	me := place{g.gate.config.Priority, turn}
-	for i := range g.gate.limits {
-		l := g.gate.limits[i].limit
-		if line := l.lines[l.lineKey(g.key)]; line != nil && line.lanes[0].place.before(me) {
-			if line.due >= UntilRelease {
-				return l, UntilRelease
-			}
-			return l, line.due - now
-		}
-	}
-	return nil, 0
-}
-
-// earliest improves on a request's wait by counting those who are sure to pass before it. The
-// result is a lower bound, so it counts nothing for a limit that waits on a release.
-func (g Gate) earliest(now Instant, short *limit, wait time.Duration) (*limit, time.Duration) {
-	if wait == UntilRelease {
-		wait = 0
-	}
-	lanes := g.gate.pool.queue.lanesAhead(g)
-	for i := range g.gate.limits {
-		l := &g.gate.limits[i]
-		var ahead int64
-		for _, lane := range lanes {
-			ahead += lane.units(l.limit)
-		}
-		if d := l.delay(now, g.key, g.n, ahead); d > wait && d != UntilRelease {
-			short, wait = l.limit, d
-		}
-	}
-	return short, wait
-}
-
-func (g Gate) take(now Instant, turn uint64) {
-	id := g.gate.pool.ids + turn
-	for i := range g.gate.limits {
-		l := &g.gate.limits[i]
-		n := l.units(g.n)
-		l.limiter.Take(now, Charge{ID: id, Key: g.key, N: n, At: now})
-		l.counts.Taken += n
-	}
-}
-
-func (g Gate) settle(now Instant, turn uint64, at Instant, o Outcome) {
-	p := g.gate.pool
-	for i := range g.gate.limits {
-		l := &g.gate.limits[i]
-		l.limiter.Settle(now, Charge{ID: p.ids + turn, Key: g.key, N: l.units(g.n), At: at}, l.outcome(o))
-		if len(l.lines) > 0 {
-			p.queue.promote(l.limit, g.key)
-		}
-	}
 }

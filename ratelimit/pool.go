@@ -3,6 +3,7 @@ package ratelimit
 import (
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,11 +14,15 @@ type Pool struct {
 	store Store
 	ids   uint64 // added to a request's turn to make its ID, so that pools on one Store differ
 
+	express atomic.Pointer[express]
+
 	mu     sync.Mutex
 	now    Instant // the latest instant that a limiter has seen
 	turn   uint64  // of the latest request
 	queue  queue
 	limits []*limit
+	lone   *GCRA // the only limiter, if it suits the express shortcut
+	lent   bool  // its state is there now
 }
 
 // NewPool returns an empty pool.
@@ -35,6 +40,9 @@ func NewSharedPool(store Store) *Pool {
 func (p *Pool) lock() Instant {
 	now := time.Since(p.epoch)
 	p.mu.Lock()
+	if p.lent {
+		p.reclaim()
+	}
 	p.now = max(p.now, now)
 	return p.now
 }
@@ -43,6 +51,9 @@ func (p *Pool) lock() Instant {
 func (p *Pool) unlock(now Instant) {
 	if p.queue.busy() {
 		p.queue.dispatch(now)
+	}
+	if p.lone != nil {
+		p.lend(now)
 	}
 	p.mu.Unlock()
 }
@@ -54,6 +65,10 @@ func (p *Pool) Add(name string, l Limiter) Limit {
 	spec := l.Spec()
 	added := &limit{pool: p, name: name, limiter: l, spec: spec, keyed: spec.Keyed}
 	p.limits = append(p.limits, added)
+	p.lone = nil
+	if len(p.limits) == 1 && p.store == nil && spec.Quota.Unit == Operations {
+		p.lone, _ = l.(*GCRA)
+	}
 	return Limit{limit: added}
 }
 
