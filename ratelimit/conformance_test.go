@@ -1,0 +1,19 @@
+package ratelimit_test
+
+import (
+	"testing"
+
+	"github.com/paceline/paceline/ratelimit"
+	"github.com/paceline/paceline/ratelimit/limitertest"
+)
+
+func TestEveryLimiterConforms(t *testing.T) {
+	for name, create := range map[string]func(ratelimit.Quota) ratelimit.Limiter{
+		"gcra":     func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewGCRA(q) },
+		"window":   func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewWindow(q) },
+		"inflight": func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewInflight(q) },
+		"cooldown": func(ratelimit.Quota) ratelimit.Limiter { return new(ratelimit.Cooldown) },
+	} {
+		t.Run(name, func(t *testing.T) { limitertest.Run(t, create) })
+	}
+}
