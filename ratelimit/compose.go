@@ -49,7 +49,8 @@ type gate struct {
 	keyed   bool
 	holds   bool  // a release must reach some limiter
 	plain   bool  // it is one limit on the default terms, and so may use the express shortcut
-	local   *gate // the same gate without the Store; nil if it asks no Store
+	shared  bool  // the Store hears what it spends
+	local   *gate // the same gate without the Store's say; nil if it asks no Store
 	waiting int
 }
 
@@ -78,6 +79,7 @@ func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
 	}
 	g.plain = len(limits) == 1 && !limits[0].fixed && limits[0].reserve == 0
 	if p.store != nil && slices.ContainsFunc(limits, func(l Limit) bool { return !l.local }) {
+		g.shared = true
 		g.local = new(*g)
 	}
 	return Gate{gate: g, n: 1}, nil

@@ -61,7 +61,7 @@ func (g Gate) allow() bool {
 	if short == nil {
 		g.take(now, p.turn)
 		if g.gate.holds {
-			g.settle(now, p.turn, now, Outcome{Sent: true})
+			(&Permit{g, p.turn, now}).end(now, Outcome{Sent: true})
 		}
 	} else {
 		short.counts.Refused++

@@ -18,19 +18,18 @@ func (r *Permit) Rollback() { r.Settle(Outcome{}) }
 func (r *Permit) Settle(o Outcome) {
 	g := r.gate.gate
 	if g != nil && (g.holds || !o.Sent || o.Used != 0) {
-		r.tell(o)
+		now := g.pool.lock()
+		r.end(now, o)
+		g.pool.unlock(now)
 	}
 	r.gate.gate = nil
 }
 
-// tell passes the outcome on to the limiters and the Store.
-func (r *Permit) tell(o Outcome) {
-	g := r.gate.gate
-	now := g.pool.lock()
-	if g.local != nil {
+// end passes the outcome on to the limiters and the Store. It needs the pool's lock.
+func (r *Permit) end(now Instant, o Outcome) {
+	if g := r.gate.gate; g.shared {
 		// The Store hears first, so that a waiter whom this release admits finds room there too.
 		g.pool.store.Settle(r.claims(), o)
 	}
 	r.gate.settle(now, r.turn, r.at, o)
-	g.pool.unlock(now)
 }

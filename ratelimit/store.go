@@ -31,9 +31,10 @@ type Claim struct {
 	Charge  Charge // its Key is empty unless the limit is keyed; At is on the pool's own clock
 	Reserve int64  // units that must remain after it
 	Fixed   bool   // an Outcome's Used does not apply
+	Waits   bool   // the request will ask again if it is refused, so a Store may keep its turn
 }
 
-// Local returns the gate as it would be without the pool's [Store].
+// Local returns the gate with the [Store] left out of its decisions. The Store still hears what was spent.
 func (g Gate) Local() Gate {
 	if g.gate.local != nil {
 		g.gate = g.gate.local
@@ -41,10 +42,16 @@ func (g Gate) Local() Gate {
 	return g
 }
 
+// Claim returns how a [Store] knows the limit and key, for asking it directly.
+func (l Limit) Claim(key string) Claim {
+	defer l.pool.unlock(l.pool.lock())
+	return l.claim(Charge{Key: key})
+}
+
 // claim needs the pool's lock, as does claims.
 func (l *Limit) claim(c Charge) Claim {
 	c.Key = l.lineKey(c.Key)
-	claim := Claim{l.name, l.spec, c, l.reserve, l.fixed}
+	claim := Claim{Limit: l.name, Spec: l.spec, Charge: c, Reserve: l.reserve, Fixed: l.fixed}
 	if l.shared != nil {
 		claim.Spec.Quota = *l.shared
 	}
@@ -65,7 +72,7 @@ func (r *Permit) claims() []Claim {
 // confirm asks the Store about a request that was admitted here without queueing. If it is refused
 // it joins the queue at the place that its arrival earned.
 func (r Permit) confirm(ctx context.Context, patient bool) (Permit, error) {
-	short, wait, err := r.ask(ctx)
+	short, wait, err := r.ask(ctx, patient)
 	if short == nil && err == nil {
 		return r, nil
 	}
@@ -77,16 +84,19 @@ func (r Permit) confirm(ctx context.Context, patient bool) (Permit, error) {
 		return Permit{}, err
 	}
 	w := newWaiter(r.gate, r.turn, r.at)
-	w.refusedBy, w.notBefore = short, now+wait
+	w.refuse(now, short, wait)
 	return w.await(ctx, now, short, wait, patient)
 }
 
 // ask returns the limit that the Store refuses the request for, if any, and the wait that it names.
-func (r *Permit) ask(ctx context.Context) (*limit, time.Duration, error) {
+func (r *Permit) ask(ctx context.Context, waits bool) (*limit, time.Duration, error) {
 	g := r.gate.gate
 	g.pool.mu.Lock()
 	claims := r.claims()
 	g.pool.mu.Unlock()
+	for i := range claims {
+		claims[i].Waits = waits
+	}
 
 	err := g.pool.store.Take(ctx, claims)
 	if err == nil {
@@ -95,7 +105,7 @@ func (r *Permit) ask(ctx context.Context) (*limit, time.Duration, error) {
 	if refusal, ok := errors.AsType[*LimitError](err); ok {
 		for _, l := range g.limits {
 			if l.name == refusal.Limit {
-				return l.limit, min(max(refusal.Wait, time.Millisecond), horizon), nil
+				return l.limit, max(refusal.Wait, time.Millisecond), nil
 			}
 		}
 	}

@@ -55,14 +55,14 @@ func sharedWindow(store ratelimit.Store) (*ratelimit.Pool, ratelimit.Limit) {
 
 func TestAWaiterThatTheStoreRefusesKeepsItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &scriptedStore{waits: []time.Duration{5 * time.Second, 0, 2 * time.Second, 0, time.Second}}
+		store := &scriptedStore{waits: []time.Duration{500 * time.Millisecond, 0, 200 * time.Millisecond, 0, time.Minute}}
 		pool, window := sharedWindow(store)
 		gate := gateOf(t, pool, 0, window)
 		first, second, third := enqueue(t.Context(), gate), enqueue(t.Context(), gate), enqueue(t.Context(), gate)
 		require.EqualValues(t, 10, window.Remaining(""), "a waiter holds nothing")
-		first.passesAfter(t, 5*time.Second)
-		second.passesAfter(t, 7*time.Second)
-		third.passesAfter(t, 8*time.Second)
+		first.passesAfter(t, 500*time.Millisecond)
+		second.passesAfter(t, 700*time.Millisecond)
+		third.passesAfter(t, 1700*time.Millisecond) // a long wait is checked again each second
 		require.Len(t, store.asked, 6, "only the first in line asks")
 		require.EqualValues(t, 3, pool.Status()[0].Taken)
 	})
@@ -74,7 +74,7 @@ func TestAnUrgentRequestAsksTheStoreForItself(t *testing.T) {
 		pool, window := sharedWindow(store)
 		ordinary := enqueue(t.Context(), gateOf(t, pool, 0, window.Leaving(2)))
 		enqueue(t.Context(), gateOf(t, pool, 1, window)).passesAfter(t, 0)
-		ordinary.passesAfter(t, time.Minute)
+		ordinary.passesAfter(t, time.Second)
 		require.EqualValues(t, 2, store.asked[0][0].Reserve)
 		require.Zero(t, store.asked[1][0].Reserve)
 	})
@@ -89,6 +89,14 @@ func TestTheStoresWaitCountsAgainstADeadline(t *testing.T) {
 		_, err := gate.Try(t.Context())
 		require.Equal(t, ratelimit.LimitError{Limit: "requests", Wait: time.Minute, Reason: ratelimit.ErrLimited}, refusalOf(t, err))
 		require.EqualValues(t, 10, window.Remaining(""))
+	})
+}
+
+func TestACostThatTheStoreCanNeverFitFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pool, window := sharedWindow(&scriptedStore{waits: []time.Duration{ratelimit.Never, time.Second, ratelimit.Never}})
+		enqueue(t.Context(), gateOf(t, pool, 0, window)).failsAfter(t, 0, ratelimit.ErrBadCost)
+		enqueue(t.Context(), gateOf(t, pool, 0, window)).failsAfter(t, time.Second, ratelimit.ErrBadCost)
 	})
 }
 

@@ -81,15 +81,16 @@ func (w *waiter) hopeless(ctx context.Context, now Instant, short *limit, wait t
 
 // confirm asks the Store about a waiter that was admitted here, and reports whether its wait is over.
 func (w *waiter) confirm(ctx context.Context) bool {
-	short, wait, err := w.ask(ctx)
+	short, wait, err := w.ask(ctx, true)
 	p := w.gate.gate.pool
 	now := p.lock()
 	defer p.unlock(now)
 	if short != nil || err != nil {
 		w.undo(now)
-		w.admitted, w.refusedBy, w.notBefore, w.err = false, short, now+wait, err
+		w.admitted, w.err = false, err
+		w.refuse(now, short, wait)
 	}
-	if deadline, bounded := ctx.Deadline(); short != nil && bounded && wait > time.Until(deadline) {
+	if deadline, bounded := ctx.Deadline(); short != nil && (wait == Never || bounded && wait > time.Until(deadline)) {
 		w.err = short.refuse(wait, ErrDeadline)
 	}
 	if short != nil && w.err == nil {
@@ -101,6 +102,12 @@ func (w *waiter) confirm(ctx context.Context) bool {
 	}
 	p.queue.remove(w)
 	return true
+}
+
+// refuse notes the Store's refusal. The waiter asks again sooner than it was told if the wait is
+// long, since another process may give something back meanwhile.
+func (w *waiter) refuse(now Instant, by *limit, wait time.Duration) {
+	w.refusedBy, w.notBefore = by, now+min(wait, time.Second)
 }
 
 func (w *waiter) countWait(now Instant) {
