@@ -23,6 +23,7 @@ type Account struct {
 	budget *Budget
 	name   string
 	routes atomic.Pointer[accountRoutes]
+	volume Volume
 
 	// Under the Budget's lock.
 	config  AccountConfig // as stated

@@ -1,0 +1,178 @@
+package tx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit"
+	"github.com/paceline/paceline/rest"
+)
+
+const (
+	auditEvery  = time.Second
+	settleTime  = time.Second     // within which the venue applies what it accepts, and its lists show it
+	overdue     = 3 * time.Second // after which the streams' silence is worth a look-up
+	lastLookup  = time.Minute     // the longest wait between two look-ups of one thing
+	clockSlack  = 30 * time.Second
+	absentFor   = 10 * time.Minute // how long an endpoint that the venue lacks is left alone
+	forgetAfter = 10 * time.Minute // past its expiry, for a transaction that nobody waits for
+
+	// One round looks up no more than these.
+	roundOrders  = 3 * consts.MaxOrderLookup
+	roundActions = 5
+)
+
+var errAbsent = errors.New("the venue lacks the endpoint")
+
+// audit asks over REST about what the streams have not told. With healthy streams it asks nothing,
+// and with none it asks only for what a caller waits on or is in doubt about. It has an allowance of
+// its own, so that it cannot crowd out orders.
+type audit struct {
+	allowance ratelimit.Gate
+	absent    map[consts.Endpoint]time.Time
+}
+
+func newAudit(tier consts.Tier) audit {
+	quota := ratelimit.PerMinute(30).WithBurst(10)
+	if tier == consts.Standard {
+		quota = ratelimit.PerMinute(4).WithBurst(4)
+	}
+	allowance, _ := ratelimit.New(quota) // both are valid
+	return audit{allowance, map[consts.Endpoint]time.Time{}}
+}
+
+// keepAuditing runs until the trader closes. Here and in the look-ups, the lock is not held.
+func (t *Trader) keepAuditing() {
+	ctx := budget.WithPriority(t.alive, budget.Order)
+	for sleep(ctx, auditEvery) {
+		var err error
+		if orders := t.dueOrders(); len(orders) > 0 {
+			err = t.lookUpOrders(ctx, orders)
+		}
+		for _, a := range t.dueActions() {
+			err = cmp.Or(err, t.lookUpAction(ctx, a))
+		}
+		if err != nil && !errors.Is(err, errAbsent) && ctx.Err() == nil {
+			t.cfg.Log.Warn().Err(err).Msg("cannot look up what the streams missed")
+		}
+	}
+}
+
+// due reports whether the wait since the last look-up has passed.
+func (w *watch) due(now time.Time) bool { return !now.Before(w.nextLookup) }
+
+func (w *watch) backOff(now time.Time) {
+	w.nextLookup = now.Add(min(overdue<<min(w.lookups, 8), lastLookup))
+	w.lookups++
+}
+
+// late reports whether news of a transaction is overdue.
+func (a *Action) late(now time.Time) bool {
+	return a != nil && a.job == nil && now.Sub(a.answered) >= overdue
+}
+
+// unclear reports whether an order's state is worth asking about.
+func (t *Trader) unclear(o *Order, now time.Time) bool {
+	switch {
+	case o.placed != nil && !o.placed.late(now):
+		return false
+	case o.suspect || o.placed != nil && o.placed.doubtful || o.waiters > 0 && (t.outage || !t.streamed):
+		return true
+	}
+	return t.streamed && (o.heard.tick == 0 || o.unlisted || o.cancel.late(now))
+}
+
+// dueOrders returns the orders to look up now, those that have waited longest first.
+func (t *Trader) dueOrders() []*Order {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	orders := t.openOrders(func(o *Order) bool { return o.due(now) && t.unclear(o, now) })
+	slices.SortStableFunc(orders, func(a, b *Order) int { return a.nextLookup.Compare(b.nextLookup) })
+	orders = orders[:min(len(orders), roundOrders)]
+	for _, o := range orders {
+		o.backOff(now)
+	}
+	return orders
+}
+
+// dueActions returns the transactions to look up now, and forgets those that are of no more interest.
+func (t *Trader) dueActions() (actions []*Action) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	for _, a := range t.pending {
+		switch {
+		case !a.late(now):
+		case a.waiters == 0 && (len(a.orders) == 0 || a.doubtful) && now.Sub(a.expires) > forgetAfter:
+			t.conclude(a, ErrUntracked)
+		case a.due(now) && a.wanted():
+			actions = append(actions, a)
+		}
+	}
+	slices.SortFunc(actions, func(a, b *Action) int {
+		return cmp.Or(a.nextLookup.Compare(b.nextLookup), cmp.Compare(a.signed.tick, b.signed.tick))
+	})
+	actions = actions[:min(len(actions), roundActions)]
+	for _, a := range actions {
+		a.backOff(now)
+	}
+	return actions
+}
+
+// wanted reports whether a transaction's outcome is needed: by a caller, or to explain an order
+// that has been looked up in vain.
+func (a *Action) wanted() bool {
+	switch o := a.target; {
+	case a.waiters > 0:
+		return true
+	case len(a.orders) > 0:
+		return a.orders[0].lookups > 0
+	case a.kind == consts.TxCancelOrder:
+		return !o.done && !o.unlisted && (a.doubtful || o.cancel == a && o.lookups > 0)
+	}
+	return a.doubtful
+}
+
+// lookUp makes one read on the audit's allowance, which a halt lifts.
+func (t *Trader) lookUp(ctx context.Context, endpoint consts.Endpoint, read func() error) error {
+	t.mu.Lock()
+	skip := time.Since(t.audit.absent[endpoint]) < absentFor
+	t.mu.Unlock()
+	if skip {
+		return errAbsent
+	}
+	for !t.mayLookUp() {
+		if !sleep(ctx, auditEvery) {
+			return ctx.Err()
+		}
+	}
+	err := read()
+	if !Absent(err) || endpoint == consts.Tx && errors.Is(err, model.ErrNotFound) {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.audit.absent[endpoint] = time.Now()
+	return errAbsent
+}
+
+func (t *Trader) mayLookUp() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.halting > 0 || t.audit.allowance.Allow()
+}
+
+// Absent reports whether a read failed because the venue has no such endpoint.
+func Absent(err error) bool {
+	e, ok := errors.AsType[*model.Error](err)
+	return errors.Is(err, rest.ErrBadReply) ||
+		ok && (e.Status == http.StatusNotFound || e.Status == http.StatusForbidden || e.Code == consts.CodeNotFound)
+}

@@ -1,0 +1,57 @@
+package tx
+
+import (
+	"slices"
+	"time"
+)
+
+// A cancel that reaches the sequencer before its order finds nothing, and the order then rests. That
+// can happen when the two go on different keys, or when the order's own fate is unknown. So each
+// accepted cancel is checked against its orders, and any that it may have missed gets another.
+
+// scope returns the orders that a cancel was signed for.
+func (a *Action) scope() []*Order {
+	if a.target != nil {
+		return []*Order{a.target}
+	}
+	return a.swept
+}
+
+// follows reports whether the sequencer will have had the order before the cancel.
+func (a *Action) follows(o *Order) bool {
+	p := o.placed
+	return p == nil || p.done && p.settled.tick < a.signed.tick || p.key == a.key && p.nonce < a.nonce
+}
+
+// cancelAccepted notes which orders a cancel is sure to find, and chases the rest.
+func (t *Trader) cancelAccepted(a *Action) {
+	for _, o := range a.scope() {
+		switch {
+		case o.done:
+		case a.follows(o):
+			o.cancel = a
+			o.lookups, o.nextLookup = 0, time.Time{}
+		case !o.cancelled() && (!o.immediate || o.placed.doubtful || o.placed.job != nil):
+			t.chase(o)
+		}
+	}
+	a.swept = nil
+}
+
+// cancelAgain chases the orders that were counting on a cancel which the venue has lost.
+func (t *Trader) cancelAgain(lost *Action) {
+	for _, o := range t.openOrders(func(o *Order) bool { return o.cancel == lost }) {
+		o.cancel = nil
+		t.chase(o)
+	}
+}
+
+// chase queues a cancel that no caller waits for, and that cannot overtake the order.
+func (t *Trader) chase(o *Order) {
+	if t.closed || o.over() || slices.ContainsFunc(o.jobs, func(j *job) bool { return j.pinned }) {
+		return
+	}
+	j := t.newJob(time.Now(), false, o.newCancel())
+	j.pinned = true
+	t.enqueue(j)
+}

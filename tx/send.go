@@ -1,0 +1,200 @@
+package tx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+)
+
+// Place sends an order, and returns when the venue has accepted it. If the outcome is unknown, the
+// order is returned along with the error. With any other error it is nil.
+func (t *Trader) Place(ctx context.Context, r OrderRequest) (*Order, error) {
+	a, err := t.sendOne(ctx, &r)
+	if a == nil {
+		return nil, err
+	}
+	return a.orders[0], err
+}
+
+// PlaceGroup is [Trader.Place] for linked orders.
+func (t *Trader) PlaceGroup(ctx context.Context, r GroupRequest) ([]*Order, error) {
+	a, err := t.sendOne(ctx, r)
+	if a == nil {
+		return nil, err
+	}
+	return a.Orders(), err
+}
+
+// Modify changes an order. It takes the place of a modify that still waits, which fails with [ErrSuperseded].
+func (t *Trader) Modify(ctx context.Context, r ModifyRequest) (*Action, error) {
+	return t.sendOne(ctx, r)
+}
+
+// Cancel cancels an order, and waits for budget for as long as ctx allows. It sends nothing if the
+// order has ended, or has not left and can be withdrawn. The order may still fill before the cancel
+// takes effect: [Order.Wait] tells.
+func (t *Trader) Cancel(ctx context.Context, o *Order) (*Action, error) {
+	return t.sendOne(ctx, Cancel(o))
+}
+
+// CancelAll cancels the account's orders in a market, or in [model.AllMarkets]. It goes before all
+// else, on a reserve of its own, and withdraws the orders there that still wait, reduce-only ones aside.
+func (t *Trader) CancelAll(ctx context.Context, market model.MarketID) (*Action, error) {
+	return t.sendOne(ctx, cancelAll(market))
+}
+
+// SetLeverage sets the account's leverage and margin mode in a perpetual market.
+func (t *Trader) SetLeverage(ctx context.Context, m model.Market, times int, mode model.MarginMode) (*Action, error) {
+	return t.sendOne(ctx, leverage{m, times, mode})
+}
+
+// AddMargin moves USDC to an isolated position, or from it if the amount is negative.
+func (t *Trader) AddMargin(ctx context.Context, m model.Market, usdc decimal.Decimal) (*Action, error) {
+	return t.sendOne(ctx, margin{m, usdc})
+}
+
+// Batch sends up to 50 requests in order, as one HTTP request that is accepted or refused whole.
+// Once accepted, they succeed or fail apart. A batch waits like the least urgent of its members.
+func (t *Trader) Batch(ctx context.Context, requests ...Request) ([]*Action, error) {
+	if len(requests) == 0 || len(requests) > consts.MaxBatch {
+		return nil, notSent(invalid("a batch has 1 to %d requests, not %d", consts.MaxBatch, len(requests)))
+	}
+	return t.send(ctx, true, requests...)
+}
+
+func (t *Trader) sendOne(ctx context.Context, r Request) (*Action, error) {
+	actions, err := t.send(ctx, false, r)
+	if actions == nil {
+		return nil, err
+	}
+	return actions[0], err
+}
+
+// send returns the actions if they may take effect.
+func (t *Trader) send(ctx context.Context, batch bool, requests ...Request) ([]*Action, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	j, err := t.accept(ctx, batch, requests)
+	if err != nil {
+		return nil, notSent(err)
+	}
+	t.enqueue(j)
+	t.hurry(j)
+	if !j.finished {
+		t.mu.Unlock()
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+		}
+		t.mu.Lock()
+	}
+	if !j.finished {
+		t.abandon(j, ctx.Err())
+	}
+	if err = j.err; !j.finished {
+		err = j.unknown(ctx.Err())
+	}
+	if err != nil && !errors.Is(err, model.ErrUnknown) {
+		return nil, err
+	}
+	return j.actions, err
+}
+
+// accept turns requests into a job, or says why it cannot be queued.
+func (t *Trader) accept(ctx context.Context, batch bool, requests []Request) (*job, error) {
+	switch {
+	case len(t.keys) == 0:
+		return nil, fmt.Errorf("%w: there are no credentials", ErrNoKey)
+	case t.closed:
+		return nil, ErrClosed
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	}
+	now := time.Now()
+	actions := make([]*Action, len(requests))
+	for i, r := range requests {
+		var err error
+		if r == nil {
+			err = invalid("it is nil")
+		} else if actions[i], err = r.prepare(t, now); err == nil {
+			err = t.checkIndexes(actions[i], actions[:i])
+		}
+		if err != nil && batch {
+			return nil, fmt.Errorf("request %d: %w", i, err)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	j := t.newJob(now, batch, actions...)
+	if deadline, ok := ctx.Deadline(); ok {
+		j.leaveBy(deadline)
+	}
+	switch {
+	case t.halted && j.adds():
+		return nil, ErrHalted
+	case !j.maker && t.general == nil:
+		return nil, fmt.Errorf("%w: every key is maker-only", ErrNoKey)
+	}
+	return j, nil
+}
+
+// checkIndexes refuses a client index that an open order has, or one earlier in the batch.
+func (t *Trader) checkIndexes(a *Action, earlier []*Action) error {
+	for _, o := range a.orders {
+		holder := t.byClient[o.client]
+		taken := holder != nil && !holder.done
+		for _, e := range earlier {
+			for _, other := range e.orders {
+				taken = taken || other.client == o.client
+			}
+		}
+		if taken {
+			return invalid("client order index %d is in use", o.client)
+		}
+	}
+	return nil
+}
+
+// Headroom is how much a trader can send.
+type Headroom struct {
+	// Orders is how many more order requests could leave now. On Plus and Premium each can carry 15 orders.
+	Orders int
+	// Next is the least wait until one can, and zero if Orders is not.
+	Next time.Duration
+	// Queued is how many requests of any kind wait to leave.
+	Queued int
+	// VolumeQuota is the balance that the venue last reported, or -1.
+	VolumeQuota int64
+}
+
+// Headroom says how many orders can leave now, and when the next can.
+func (t *Trader) Headroom() Headroom {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	h := Headroom{Queued: t.queue.len(), VolumeQuota: -1}
+	if len(t.keys) == 0 {
+		return h
+	}
+	volume := t.cfg.Budget.Volume()
+	if balance, ok := volume.Balance(); ok {
+		h.VolumeQuota = balance
+	}
+	h.Orders, h.Next = t.cfg.Budget.Headroom()
+	units, free := volume.Allowance()
+	if free == 0 {
+		units = max(units, 1)
+	} else if units == 0 {
+		h.Next = max(h.Next, free)
+	}
+	h.Orders = max(int(min(int64(h.Orders), units))-h.Queued, 0)
+	if t.halted || t.closed {
+		h.Orders = 0
+	}
+	return h
+}
