@@ -1,0 +1,213 @@
+package ratelimit
+
+import (
+	"errors"
+	"hash/maphash"
+	"time"
+)
+
+// DefaultMaxKeys is how many keys a [Keyed] tracks at once, unless told otherwise.
+const DefaultMaxKeys = 1_000_000
+
+// crowdedWait is how long a new key is told to wait for a place in a full table.
+const crowdedWait = time.Second
+
+// ErrTooManyKeys is matched by the refusal of a new key while a [Keyed] is full of keys that owe.
+var ErrTooManyKeys = errors.New("too many keys")
+
+// Keyed gives each key a limiter of its own. Choose the key with [Gate.For].
+//
+// A key is forgotten only once its allowance is whole and its permits have ended, so eviction
+// forgives nothing. While the table is full of keys that owe, new keys are delayed; only
+// [Gate.Force], a pause or a cost corrected upwards adds one past the bound. Keys are held as seeded
+// 64-bit hashes, so their length costs nothing, and two that collided would share one allowance.
+type Keyed struct {
+	create    func(Quota) Limiter
+	blank     Limiter // never charged; it holds the quota, and stands for each key that owes nothing
+	holds     bool
+	maxKeys   int
+	seed      maphash.Seed
+	overrides map[string]*keyState
+
+	// A GCRA's state is one integer, so its keys share one limiter, into which each is loaded in turn.
+	gcra   *GCRA
+	fulls  keyTable[Instant]
+	states keyTable[*keyState] // for all other limiters
+}
+
+// keyState is one key's limiter.
+type keyState struct {
+	Limiter
+	open int // charges that it is sure to hear of again
+}
+
+// NewKeyed returns a Keyed whose keys each get create(q), as in NewKeyed(NewGCRA, PerMinute(60)).
+// A limiter must be as good as new whenever it has as much remaining as a new one.
+func NewKeyed[L Limiter](create func(Quota) L, q Quota) *Keyed {
+	k := &Keyed{
+		create:  func(q Quota) Limiter { return create(q) },
+		blank:   create(q),
+		maxKeys: DefaultMaxKeys,
+		seed:    maphash.MakeSeed(),
+	}
+	k.holds = k.blank.Spec().Holds
+	if gcra, ok := k.blank.(*GCRA); ok {
+		k.gcra = new(*gcra)
+		k.fulls = newKeyTable(func(now, full Instant) bool { return full <= now })
+	} else {
+		k.states = newKeyTable(func(now Instant, s *keyState) bool {
+			return s.open == 0 && s.Remaining(now, "") >= k.blank.Remaining(now, "")
+		})
+	}
+	return k
+}
+
+// WithMaxKeys sets how many keys are tracked at once, and returns k. Less than 1 means [DefaultMaxKeys].
+func (k *Keyed) WithMaxKeys(n int) *Keyed {
+	if k.maxKeys = n; n < 1 {
+		k.maxKeys = DefaultMaxKeys
+	}
+	return k
+}
+
+// Spec implements [Limiter]. The kind is that of the keys' limiters.
+func (k *Keyed) Spec() Spec {
+	spec := k.blank.Spec()
+	spec.Keyed = true
+	return spec
+}
+
+// find returns the key's limiter, or the blank one. The result is good until the next call.
+func (k *Keyed) find(key string) Limiter {
+	if s := k.overrides[key]; s != nil {
+		return s.Limiter
+	}
+	hash := maphash.String(k.seed, key)
+	if k.gcra == nil {
+		if s := k.states.states[hash]; s != nil {
+			return s.Limiter
+		}
+	} else if full, ok := k.fulls.states[hash]; ok {
+		k.gcra.full = full
+		return k.gcra
+	}
+	return k.blank
+}
+
+// edit lets change alter the key's limiter, and adds opened to its count of open charges.
+func (k *Keyed) edit(now Instant, key string, opened int, change func(Limiter)) {
+	s := k.overrides[key]
+	if s == nil {
+		hash := maphash.String(k.seed, key)
+		if k.gcra != nil {
+			full, known := k.fulls.states[hash]
+			k.gcra.full = full
+			if change(k.gcra); known || k.gcra.full > now {
+				if !known {
+					k.makeRoom(now)
+				}
+				k.fulls.states[hash] = k.gcra.full
+			}
+			return
+		}
+		if s = k.states.states[hash]; s == nil {
+			k.makeRoom(now)
+			s = k.newState()
+			k.states.states[hash] = s
+		}
+	}
+	if change(s.Limiter); k.holds {
+		s.open += opened
+	}
+}
+
+func (k *Keyed) newState() *keyState { return &keyState{Limiter: k.create(k.blank.Spec().Quota)} }
+
+func (k *Keyed) makeRoom(now Instant) bool {
+	if k.gcra != nil {
+		return k.fulls.makeRoom(now, k.maxKeys)
+	}
+	return k.states.makeRoom(now, k.maxKeys)
+}
+
+// full reports whether there is no place for a new key, short of a sweep.
+func (k *Keyed) full() bool { return len(k.fulls.states)+len(k.states.states) >= k.maxKeys }
+
+// Delay implements [Limiter].
+func (k *Keyed) Delay(now Instant, c Charge) time.Duration {
+	l := k.find(c.Key)
+	wait := l.Delay(now, c)
+	if k.full() && l == k.blank && !k.makeRoom(now) {
+		return max(wait, crowdedWait)
+	}
+	return wait
+}
+
+// Explain implements [Explainer].
+func (k *Keyed) Explain(_ Instant, key string) error {
+	if k.full() && k.find(key) == k.blank {
+		return ErrTooManyKeys
+	}
+	return nil
+}
+
+// Take implements [Limiter].
+func (k *Keyed) Take(now Instant, c Charge) {
+	k.edit(now, c.Key, 1, func(l Limiter) { l.Take(now, c) })
+}
+
+// Settle implements [Limiter].
+func (k *Keyed) Settle(now Instant, c Charge, o Outcome) {
+	if k.holds || o.Cost(c.N) > c.N || k.find(c.Key) != k.blank {
+		k.edit(now, c.Key, -1, func(l Limiter) { l.Settle(now, c, o) })
+	}
+}
+
+// Remaining implements [Limiter].
+func (k *Keyed) Remaining(now Instant, key string) int64 { return k.find(key).Remaining(now, key) }
+
+// Reset implements [Limiter].
+func (k *Keyed) Reset(now Instant, key string) {
+	if k.find(key) != k.blank {
+		k.edit(now, key, 0, func(l Limiter) { l.Reset(now, key) })
+	}
+}
+
+// Pause implements [Pauser]. It does nothing unless the keys' limiters are Pausers.
+func (k *Keyed) Pause(now Instant, key string, d time.Duration) {
+	if _, ok := k.blank.(Pauser); ok {
+		k.edit(now, key, 0, func(l Limiter) { l.(Pauser).Pause(now, key, d) })
+	}
+}
+
+// SetQuota implements [Limiter], for all keys without an override. It visits each of them.
+func (k *Keyed) SetQuota(now Instant, q Quota) error {
+	if q == k.blank.Spec().Quota {
+		return nil
+	}
+	if err := k.blank.SetQuota(now, q); err != nil {
+		return err
+	}
+	if k.gcra != nil {
+		old := k.gcra.pace
+		k.gcra.pace = newPace(q)
+		for hash, full := range k.fulls.states {
+			k.fulls.states[hash] = now + k.gcra.pace.convert(&old, full-now)
+		}
+	}
+	for _, s := range k.states.states {
+		if err := s.SetQuota(now, q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// pauser returns the limiter as a [Pauser], if a pause would have any effect on it.
+func (l *limit) pauser() (Pauser, bool) {
+	pauser, ok := l.limiter.(Pauser)
+	if keyed, isKeyed := pauser.(*Keyed); isKeyed {
+		_, ok = keyed.blank.(Pauser)
+	}
+	return pauser, ok
+}
