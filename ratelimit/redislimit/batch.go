@@ -1,0 +1,151 @@
+package redislimit
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+//go:embed decide.lua
+var source string
+
+var script = redis.NewScript(source)
+
+// The sizes of an answer's records.
+const (
+	clockSize   = 1 + 2*8
+	slotSize    = 4 * 8
+	refusalSize = 2*2 + 8
+)
+
+// batch is one call of the script, whose opening comment gives the layout of the argument and answer.
+type batch struct {
+	number   uint64
+	requests []*request
+	slots    []*slot
+	keys     []string
+	arg      record
+}
+
+// record is bytes that the script unpacks. Its figures are doubles, as are Lua's.
+type record []byte
+
+func (r record) count(n int) record { return binary.LittleEndian.AppendUint16(r, uint16(n)) }
+
+func (r record) flag(set bool) record {
+	if set {
+		return append(r, 1)
+	}
+	return append(r, 0)
+}
+
+func (r record) figures(all ...float64) record {
+	for _, f := range all {
+		r = binary.LittleEndian.AppendUint64(r, math.Float64bits(f))
+	}
+	return r
+}
+
+func (r record) figure(i int) float64 {
+	return math.Float64frombits(binary.LittleEndian.Uint64(r[8*i:]))
+}
+
+func micros(d time.Duration) float64 { return float64(d) / 1e3 }
+
+func duration(micros float64) time.Duration {
+	return time.Duration(min(math.Ceil(micros)*1e3, longest))
+}
+
+// headerSize is the room that begin leaves for what end writes.
+const headerSize = 2*8 + 1 + 2*2
+
+func (b *batch) begin(prefix, process string) {
+	if b.number++; b.number == 1 {
+		b.keys = []string{prefix + "hold", prefix + "process:" + process}
+		b.arg = append(make(record, headerSize), process...)
+	}
+	b.keys, b.arg = b.keys[:2], b.arg[:headerSize+len(process)]
+	b.requests, b.slots = dropFirst(b.requests, len(b.requests)), dropFirst(b.slots, len(b.slots))
+}
+
+// include adds a slot, if it is not in the batch yet, and takes its news.
+func (b *batch) include(now time.Time, sl *slot) {
+	if sl.batch == b.number {
+		return
+	}
+	b.slots, b.keys = append(b.slots, sl), append(b.keys, sl.stateKey)
+	sl.batch, sl.index = b.number, uint16(len(b.slots))
+	n := sl.news
+	sl.news = news{}
+	var pause float64
+	if n.pause.After(now) {
+		pause = micros(n.pause.Sub(now))
+	}
+	b.arg = append(b.arg, sl.code).flag(n.reset).flag(n.restore).figures(
+		float64(sl.quota.Limit), micros(sl.quota.Period), float64(sl.held), sl.served, n.earlier+n.spent, n.largest, pause)
+	if n.restore {
+		b.arg = b.arg.figures(sl.seen.Used, sl.seen.At, sl.seen.Paused)
+	}
+}
+
+func (b *batch) end(lease time.Duration, beat bool) {
+	b.arg[:0].figures(float64(b.number), micros(lease)).flag(beat).count(len(b.slots)).count(len(b.requests))
+	for _, sl := range b.slots {
+		if sl.logKey != "" {
+			b.keys = append(b.keys, sl.logKey)
+		}
+	}
+	for _, r := range b.requests {
+		b.arg = b.arg.count(len(r.parts)).flag(r.waits)
+		for _, p := range r.parts {
+			b.arg = b.arg.count(int(p.slot.index)).figures(float64(p.n), float64(p.room), float64(p.reserve))
+		}
+	}
+}
+
+func (b *batch) run(ctx context.Context, client redis.Scripter) (answer, error) {
+	text, err := script.Run(ctx, client, b.keys, []byte(b.arg)).Text()
+	if err != nil {
+		return answer{}, err
+	}
+	r, refusals := record(text), clockSize+slotSize*len(b.slots)
+	if len(r) < refusals || (len(r)-refusals)%refusalSize != 0 {
+		return answer{}, errors.New("the script's answer has the wrong size")
+	}
+	return answer{clock{r[1:].figure(0), r[1:].figure(1)}, r[0] == 1, r[clockSize:refusals], r[refusals:]}, nil
+}
+
+// clock is the server's time, in microseconds since 1970.
+type clock struct {
+	Now  float64
+	Hold float64 // until when it admits nothing
+}
+
+// answer is the script's. Its slots and refusals are read in the order of the batch.
+type answer struct {
+	clock
+	lost            bool // the server had forgotten the batch before this one
+	slots, refusals record
+}
+
+// nextSlot returns a slot's state, and for how long that matters.
+func (a *answer) nextSlot() (sighting, time.Duration) {
+	r := a.slots
+	a.slots = r[slotSize:]
+	return sighting{r.figure(0), r.figure(1), r.figure(2)}, duration(r.figure(3))
+}
+
+// refusal returns the part that a request was refused for, if it was, and the wait.
+func (a *answer) refusal(request int) (part int, wait time.Duration, refused bool) {
+	r := a.refusals
+	if len(r) == 0 || int(binary.LittleEndian.Uint16(r)) != request+1 {
+		return 0, 0, false
+	}
+	a.refusals = r[refusalSize:]
+	return int(binary.LittleEndian.Uint16(r[2:])) - 1, duration(r[4:].figure(0)), true
+}

@@ -1,0 +1,249 @@
+-- Applies one batch from one process: its news of some limits, and then its requests in order.
+-- Times are microseconds. Records are little-endian, and their figures are doubles.
+--
+-- KEYS     the hold, the process, each limit's state, each window's log
+-- ARGV[1]  batch number, lease, heartbeat?, limits, requests, process name
+--          each limit: kind, reset?, restore?, limit, period, held, last served, spent, largest
+--            charge, pause; to restore, also the units, time and pause last seen
+--          each request: claims, waits?; each claim: limit's index, units, room, reserve
+-- answer   lost?, now, hold
+--          each limit: units used apart from what the process holds, as of when, pause, lifetime
+--          each refused request: its index, its claim's index, wait
+
+local call, pack, read, max, min = redis.call, struct.pack, struct.unpack, math.max, math.min
+
+local WINDOW, INFLIGHT, GCRA, BUCKET = 1, 2, 3, 4
+local WELCOME = 400000 -- the hold on an empty namespace: two heartbeats of any process that outlived it
+local RECOVERY = 1500000 -- the hold once one has shown that data was lost
+local MEMORY = '600000' -- milliseconds for which the server remembers a silent process
+local POLL = 2000 -- the wait for another process to release something
+local TURN = 250000 -- how late a process may be for its turn
+local ASK = 1000000 -- the longest that a waiter goes without asking again
+
+local arg = ARGV[1]
+local number, lease, beat, limitCount, requestCount, me, pos = read('<ddBHHc12', arg)
+local stored = call('MGET', unpack(KEYS, 1, 2 + limitCount))
+
+local previous = stored[2] and read('<d', stored[2]) or 0
+if previous >= number then -- a repeat gets the same answer; nobody is waiting for an older batch's
+  return string.sub(stored[2], 9)
+end
+local lost = previous < number - 1
+
+local time = call('TIME')
+local now = time[1] * 1000000 + time[2]
+
+local storedHold = stored[1] and read('<d', stored[1])
+local hold = max(storedHold or now + WELCOME, lost and now + RECOVERY or 0)
+
+-- A window's log lists when charges were settled, each with the running total. So the units in any
+-- span are one subtraction, and a search looks at a few entries however many there are.
+
+-- Returns the index, time and total of the first entry later than `time` with at least `total`.
+local function search(l, time, total)
+  local low, high, at, sum = 0, nil, l.at, l.level
+  while low ~= high do
+    local i = high and math.floor((low + high) / 2) or 2 * low
+    local entry, a, s = call('LINDEX', l.log, i), l.at, l.level
+    if entry then a, s = read('<dd', entry) end
+    if not entry or a > time and s >= total then high, at, sum = i, a, s else low = i + 1 end
+  end
+  return low, at, sum
+end
+
+-- Drops the entries up to and including a time.
+local function expire(l, time)
+  if l.level == l.expired or l.first > time then return end
+  l.changed = true
+  if l.at <= time then
+    call('UNLINK', l.log)
+    l.level, l.expired = 0, 0
+    return
+  end
+  local i, at = search(l, time, -math.huge)
+  if i > 0 then
+    l.first, l.expired = at, select(2, read('<dd', call('LINDEX', l.log, i - 1)))
+    call('LTRIM', l.log, i, -1)
+  end
+end
+
+local function append(l, at, units)
+  if l.level == l.expired then l.first, l.at = at, at end
+  l.at, l.level, l.changed = max(l.at, at), l.level + units, true
+  call('RPUSH', l.log, pack('<dd', l.at, l.level))
+end
+
+-- Returns the level now of a bucket that had `level` spent at a time, and from when it next refills.
+-- A GCRA's rate is by the microsecond, and a stepped bucket's by the period.
+local function refill(l, level, at)
+  local elapsed = max(now - at, 0)
+  if l.kind == GCRA then return max(level - elapsed * l.rate, 0), now end
+  level = level - math.floor(elapsed / l.period) * l.rate
+  if level <= 0 then return 0, now end
+  return level, now - elapsed % l.period
+end
+
+-- Returns the wait until `short` units have come free.
+local function delay(l, short)
+  if l.kind == GCRA then return short / l.rate end
+  if l.kind == BUCKET then return l.at + math.ceil(short / l.rate) * l.period - now end
+  if l.kind ~= WINDOW then return POLL end
+  if short > l.level - l.expired then -- some are still held
+    return (l.level > l.expired and max(l.at - now, 0) or 0) + l.period
+  end
+  local _, at = search(l, 0, l.expired + short)
+  return at + l.period - now
+end
+
+-- Load each limit, bring it up to the present, and apply the process's news.
+
+local limits, logs = {}, 2 + limitCount
+for i = 1, limitCount do
+  local kind, reset, restore, limit, period, mine, served, spent, largest, pause
+  kind, reset, restore, limit, period, mine, served, spent, largest, pause, pos = read('<BBBddddddd', arg, pos)
+  local state = stored[2 + i]
+  local paused, level, at, rate, expired, first, restored, holders, turns = 0, 0, 0, 0, 0, 0, 0
+  if state then
+    paused, level, at, rate, expired, first, restored = read('<ddddddd', state)
+    if #state > 56 then holders, turns = cmsgpack.unpack(string.sub(state, 57)) end
+  end
+  local l = {
+    kind = kind, period = period, served = served, mine = mine, others = 0, used = 0, changed = spent ~= 0,
+    paused = paused, level = level, at = at, rate = rate, expired = expired, first = first, restored = restored,
+    holders = holders, turns = turns, paced = kind == GCRA or kind == BUCKET,
+  }
+  limits[i] = l
+  if kind == WINDOW then
+    logs = logs + 1
+    l.log = KEYS[logs]
+    if not state then call('UNLINK', l.log) end -- in case the state was evicted without it
+  elseif l.paced then -- it has refilled at the old rate, so a new quota keeps what was spent
+    l.level, l.at = refill(l, level, at)
+    l.rate = kind == GCRA and limit / period or limit
+    l.changed = l.changed or l.rate ~= rate
+  end
+
+  if restore == 1 then
+    local used, seen, wasPaused
+    used, seen, wasPaused, pos = read('<ddd', arg, pos)
+    if seen >= restored then -- the latest sighting includes all earlier ones
+      hold, l.restored, l.paused, l.changed = max(hold, now + WELCOME), seen, max(paused, wasPaused), true
+      if l.paced then
+        used, seen = refill(l, used, seen)
+        if used > l.level then l.level, l.at = used, seen end
+      elseif kind == WINDOW and used > 0 then
+        expire(l, seen)
+        if l.level == l.expired then l.at = seen end
+        call('LPUSH', l.log, pack('<dd', seen, l.expired))
+        l.first, l.expired = seen, l.expired - used
+      end
+    end
+  end
+  if reset == 1 then
+    if kind == WINDOW then expire(l, math.huge) end
+    l.level, l.paused, l.restored, l.at, l.turns, l.changed = 0, 0, now, now, nil, true
+  end
+  if pause > 0 then l.paused, l.changed = max(l.paused, now + pause), true end
+
+  if holders then
+    l.changed, holders[me] = l.changed or holders[me] ~= nil, nil
+    for process, holder in pairs(holders) do
+      if holder[2] > now then
+        l.others = l.others + holder[1]
+      else -- it has died, and may have sent all that it held
+        holders[process], l.changed = nil, true
+        if kind == WINDOW then append(l, holder[2], holder[1]) end
+      end
+    end
+    for name, turn in pairs(turns) do
+      if turn[5] <= now then turns[name], l.changed = nil, true end
+    end
+  end
+
+  if kind == WINDOW then
+    expire(l, now - period)
+    if spent > 0 then append(l, now + period * max(largest / limit - 1, 0), spent) end
+  elseif l.paced then
+    l.level = max(l.level + spent, 0)
+  end
+  l.used = l.level - l.expired + l.others + mine
+end
+
+-- Returns the wait of a claim that must leave room for the processes whose turn comes first: those
+-- that were served longer ago, unless they wait with a larger reserve and so are less urgent.
+local function delayInTurn(l, short, reserve)
+  local ahead, over = 0, now
+  for _, turn in pairs(l.turns) do
+    if turn[1] ~= me and turn[2] <= reserve and turn[4] < l.served then
+      ahead, over = ahead + turn[3], max(over, turn[5])
+    end
+  end
+  return ahead > 0 and short + ahead > 0 and min(delay(l, short + ahead), over - now) or 0
+end
+
+-- Decide each request.
+
+local refusals, claims, units, reserves = {}, {}, {}, {}
+for r = 1, requestCount do
+  local count, waits
+  count, waits, pos = read('<HB', arg, pos)
+  local worst, wait = nil, 0
+  if hold > now and count > 0 then worst, wait = 1, hold - now end
+  for c = 1, count do
+    local index, n, room, reserve
+    index, n, room, reserve, pos = read('<Hddd', arg, pos)
+    local l = limits[index]
+    claims[c], units[c], reserves[c] = l, n, reserve
+    local short, d = l.used - room, l.paused - now
+    if short > 0 then d = max(d, delay(l, short)) end
+    if l.turns and n > 0 then d = max(d, delayInTurn(l, short, reserve)) end
+    if d > wait then worst, wait = c, d end
+  end
+
+  for c = 1, count do
+    local l, n = claims[c], units[c]
+    if n > 0 and l.kind <= BUCKET then
+      if not worst then
+        l.used, l.served, l.changed = l.used + n, now, true
+        if l.paced then l.level = l.level + n else l.mine = l.mine + n end
+      end
+      if waits == 1 and (l.turns or c == worst) then -- a waiter has a turn at one limit at most
+        l.turns, l.changed = l.turns or {}, true
+        l.turns[me .. reserves[c]] = c == worst and {me, reserves[c], n, l.served, now + min(wait, ASK) + TURN} or nil
+      end
+    end
+  end
+  if worst then refusals[#refusals + 1] = pack('<HHd', r, worst, wait) end
+end
+
+-- Save what has changed, for as long as it matters.
+
+local answer = {pack('<Bdd', lost and 1 or 0, now, hold)}
+for i = 1, limitCount do
+  local l = limits[i]
+  local ends, parties, logged = max(l.paused, now), '', l.log and l.level > l.expired
+  if l.paced then
+    ends = max(ends, now + delay(l, l.level))
+  elseif logged then
+    ends = max(ends, l.at + l.period)
+  end
+  if l.mine > 0 or l.holders or l.turns then
+    local holders, turns = l.holders or {}, l.turns or {}
+    if l.mine > 0 then holders[me], l.changed = {l.mine, now + lease}, true end
+    for _, holder in pairs(holders) do ends = max(ends, holder[2] + l.period) end
+    for _, turn in pairs(turns) do ends = max(ends, turn[5]) end
+    if next(holders) or next(turns) then parties = cmsgpack.pack(holders, turns) end
+  end
+  if l.changed then
+    local ttl = string.format('%d', min((ends - now) / 1000 + 2, 2 ^ 41))
+    local state = pack('<ddddddd', l.paused, l.level, l.at, l.rate, l.expired, l.first, l.restored)
+    if logged then call('PEXPIRE', l.log, ttl) end
+    call('SET', KEYS[2 + i], state .. parties, 'PX', ttl)
+  end
+  answer[i + 1] = pack('<dddd', l.used - l.mine, l.paced and l.at or logged and max(l.at, now) or now, l.paused, ends - now)
+end
+
+if hold ~= storedHold or beat == 1 then call('SET', KEYS[1], pack('<d', hold), 'PX', MEMORY) end
+answer = table.concat(answer) .. table.concat(refusals)
+call('SET', KEYS[2], pack('<d', number) .. answer, 'PX', MEMORY)
+return answer
