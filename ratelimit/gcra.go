@@ -9,6 +9,10 @@ import (
 // lose most of its rate to the lateness.
 const timerSlack = 10 * time.Millisecond
 
+// finestInterval is the cost of a metered unit below which rounding it up to a whole nanosecond
+// would lose over 0.01% of the rate. A byte may cost less than a nanosecond.
+const finestInterval = 10 * time.Microsecond
+
 // GCRA spaces units at the quota's rate and allows its burst after a rest. It is a token bucket
 // with smooth refill, kept in one integer.
 //
@@ -90,10 +94,10 @@ func (p *pace) cost(n int64) time.Duration {
 }
 
 func (p *pace) costOfMany(n int64) time.Duration {
-	if p.quota.Unit == Operations || p.interval == 0 {
-		return scale(p.interval, n, 1) // whole intervals, so that a burst of singles fits exactly
+	if p.quota.Unit != Operations && p.interval > 0 && p.interval < finestInterval {
+		return scale(p.quota.Period, n, p.quota.Limit)
 	}
-	return scale(p.quota.Period, n, p.quota.Limit) // a byte may cost less than a nanosecond
+	return scale(p.interval, n, 1) // whole intervals, so that a burst fits exactly however it is cut up
 }
 
 func (p *pace) delay(debt time.Duration, n, ahead int64) time.Duration {

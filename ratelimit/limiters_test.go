@@ -1,6 +1,7 @@
 package ratelimit_test
 
 import (
+	"runtime"
 	"testing"
 	"time"
 
@@ -103,6 +104,32 @@ func TestGCRAMatchesANaiveBucket(t *testing.T) {
 			"": func(t *rapid.T) { require.Equal(t, level/interval, g.Remaining(now, "")) },
 		})
 	})
+}
+
+func TestABurstFitsHoweverItIsCutUp(t *testing.T) {
+	g := ratelimit.NewGCRA(ratelimit.PerMinute(13_600).WithBurst(4000).In("weight"))
+	for range 10 {
+		require.Zero(t, g.Delay(0, unitsOf(400)))
+		g.Take(0, unitsOf(400))
+	}
+	require.Zero(t, g.Remaining(0, ""))
+}
+
+func TestACrowdedWindowNeverFreesEarlyAndStaysSmall(t *testing.T) {
+	const releases, gap = 2_000_000, time.Minute / 2_000_000
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	w := ratelimit.NewWindow(ratelimit.PerMinute(releases))
+	for i := range time.Duration(releases) {
+		w.Take(i*gap, unitsOf(1))
+		w.Settle(i*gap, unitsOf(1), sentOutcome)
+	}
+	runtime.ReadMemStats(&after)
+	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8<<20))
+
+	exact := int64(releases/2 + 1)
+	require.LessOrEqual(t, w.Remaining(90*time.Second, ""), exact)
+	require.GreaterOrEqual(t, w.Remaining(90*time.Second+time.Minute/32768, ""), exact)
 }
 
 func TestALateRollbackDoesNotWidenTheBurst(t *testing.T) {

@@ -1,6 +1,7 @@
 package ratelimit
 
 import (
+	"math/bits"
 	"sort"
 	"time"
 )
@@ -9,7 +10,10 @@ import (
 //
 // A server counts a request when it arrives, at some moment between the write and the reply. So a
 // charge is held from admission until one Period after its permit is released, and every permit
-// must be released. Memory is 16 bytes for each release within the last Period.
+// must be released.
+//
+// Memory is 16 bytes for each release within the last Period. Beyond 8,192 of them, those within
+// 1/32,768 of the Period share an entry and expire with the last, so memory stays within a few MB.
 type Window struct {
 	quota   Quota
 	held    int64    // admitted and not yet released
@@ -18,6 +22,11 @@ type Window struct {
 	expired int64 // the running total of the last entry to expire
 	total   int64 // the running total of the last entry; only differences matter, so it may wrap
 }
+
+const (
+	exactEntries = 1 << 13
+	grainBits    = 16 // the log of the most entries in a period beyond those
+)
 
 type expiry struct {
 	at    Instant
@@ -87,9 +96,12 @@ func (w *Window) Settle(now Instant, c Charge, o Outcome) {
 		at = now + scale(w.quota.Period, n, w.quota.Limit) // a debt lasts as long as it takes to earn
 	}
 	w.total += n
-	if last := len(w.log) - 1; last >= w.head && w.log[last].at >= at {
-		w.log[last].total = w.total
-		return
+	if last := len(w.log) - 1; last >= w.head {
+		grain := max(bits.Len64(uint64(w.quota.Period))-grainBits, 0)
+		if e := &w.log[last]; e.at >= at || last-w.head >= exactEntries && e.at>>grain == at>>grain {
+			*e = expiry{max(e.at, at), w.total}
+			return
+		}
 	}
 	if w.head > len(w.log)/2 {
 		w.log, w.head = w.log[:copy(w.log, w.log[w.head:])], 0
