@@ -75,6 +75,8 @@ func (b *Budget) Configure(config Config) error {
 		return err
 	}
 	anonymous := AccountConfig{Limits: c.Limits.Anonymous}
+	// It sends none, so that figure must never be the one that a small share puts out of reach.
+	anonymous.Limits.Transactions = max(anonymous.Limits.Requests, consts.StandardRequests)
 	if _, err := anonymous.Limits.resolve(consts.Standard, &c); err != nil {
 		return fmt.Errorf("anonymous requests: %w", err)
 	}

@@ -79,7 +79,7 @@ func (l AccountLimits) resolve(tier consts.Tier, c *Config) (AccountLimits, erro
 		}
 		l.resolveWeighted(&r, weight)
 		r.scaled("Sends", &l.Sends, consts.StandardRequests)
-		l.resolveLowVolume(&r)
+		l.resolveLowVolume(&r, "Sends", l.Sends)
 	default:
 		r.fail("%v is no tier", tier)
 	}
@@ -98,8 +98,7 @@ func (l *AccountLimits) resolveStandard(r *resolver) {
 	r.scaled("ReadWeight", &l.ReadWeight, l.Requests*weightOfRequest)
 	l.Requests = r.scale(l.Requests)
 	r.atMost("Requests", l.Requests, "ReadWeight, at the default weight,", l.ReadWeight/consts.DefaultWeight)
-	l.resolveLowVolume(r)
-	r.below("CancelReserve", l.CancelReserve, "Requests", l.Requests)
+	l.resolveLowVolume(r, "Requests", l.Requests)
 
 	// 22 of 56 is an order every 3 s, with room for the time that each charge is held.
 	ordinary := l.Requests - l.CancelReserve
@@ -112,10 +111,12 @@ func (l *AccountLimits) resolveStandard(r *resolver) {
 	r.atMost("Transactions", l.Transactions, "Requests, in full batches,", l.Requests*consts.MaxBatch)
 }
 
-func (l *AccountLimits) resolveLowVolume(r *resolver) {
+// resolveLowVolume fills in Standard's rules for sending, under the named limit on requests.
+func (l *AccountLimits) resolveLowVolume(r *resolver, name string, requests int64) {
 	r.scaled("Transactions", &l.Transactions, consts.DefaultTransactions)
 	r.fill("CancelAllReserve", &l.CancelAllReserve, 1)
 	r.fill("CancelReserve", &l.CancelReserve, max(4, l.CancelAllReserve))
+	r.below("CancelReserve", l.CancelReserve, name, requests)
 	r.below("CancelReserve", l.CancelReserve, "Transactions", l.Transactions)
 	if l.SendBurst != 0 {
 		r.fail("SendBurst applies to Plus and Premium alone")
