@@ -96,7 +96,7 @@ func (l Limit) SetQuota(q Quota) (err error) {
 // Pause admits nothing under the key for d, in every process on the pool's [Store]. It reports
 // false if the limiter is not a [Pauser].
 func (l Limit) Pause(key string, d time.Duration) bool {
-	pauser, ok := l.limiter.(Pauser)
+	pauser, ok := l.pauser()
 	if !ok {
 		return false
 	}
@@ -135,7 +135,7 @@ func (l *Limit) outcome(o Outcome) Outcome {
 }
 
 // refuse counts a refusal and returns its error.
-func (l *limit) refuse(wait time.Duration, reason error) error {
+func (l *limit) refuse(key string, wait time.Duration, reason error) error {
 	l.counts.Refused++
 	if wait == Never {
 		reason = ErrBadCost
@@ -143,5 +143,5 @@ func (l *limit) refuse(wait time.Duration, reason error) error {
 	if wait >= UntilRelease {
 		wait = 0
 	}
-	return &LimitError{l.name, wait, reason}
+	return &LimitError{l.name, wait, l.explain(key, reason)}
 }

@@ -189,7 +189,7 @@ func (q *queue) dispatch(now Instant) {
 		case short == nil:
 			q.admit(now, w)
 		case wait == Never || short.spec.NoWait:
-			w.err = short.refuse(wait, ErrLimited)
+			w.err = short.refuse(w.gate.key, wait, ErrLimited)
 			q.remove(w)
 			w.signal <- struct{}{}
 		default:

@@ -52,6 +52,7 @@ func (l Limit) Claim(key string) Claim {
 func (l *Limit) claim(c Charge) Claim {
 	c.Key = l.lineKey(c.Key)
 	claim := Claim{Limit: l.name, Spec: l.spec, Charge: c, Reserve: l.reserve, Fixed: l.fixed}
+	claim.Spec.Quota = l.quotaFor(c.Key)
 	if l.shared != nil {
 		claim.Spec.Quota = *l.shared
 	}

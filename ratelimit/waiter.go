@@ -60,7 +60,7 @@ func (w *waiter) hopeless(ctx context.Context, now Instant, short *limit, wait t
 	deadline, bounded := ctx.Deadline()
 	full := g.gate.pool.queue.full(g)
 	if wait == Never || short.spec.NoWait {
-		return short.refuse(wait, ErrLimited)
+		return short.refuse(w.gate.key, wait, ErrLimited)
 	}
 	if patient && !full && !bounded {
 		return nil
@@ -70,11 +70,11 @@ func (w *waiter) hopeless(ctx context.Context, now Instant, short *limit, wait t
 	}
 	switch {
 	case !patient:
-		return short.refuse(wait, ErrLimited)
+		return short.refuse(w.gate.key, wait, ErrLimited)
 	case full:
-		return short.refuse(wait, ErrQueueFull)
+		return short.refuse(w.gate.key, wait, ErrQueueFull)
 	case wait > deadline.Sub(g.gate.pool.epoch)-now:
-		return short.refuse(wait, ErrDeadline)
+		return short.refuse(w.gate.key, wait, ErrDeadline)
 	}
 	return nil
 }
@@ -91,7 +91,7 @@ func (w *waiter) confirm(ctx context.Context) bool {
 		w.refuse(now, short, wait)
 	}
 	if deadline, bounded := ctx.Deadline(); short != nil && (wait == Never || bounded && wait > time.Until(deadline)) {
-		w.err = short.refuse(wait, ErrDeadline)
+		w.err = short.refuse(w.gate.key, wait, ErrDeadline)
 	}
 	if short != nil && w.err == nil {
 		p.queue.reconsider(w.lane)
@@ -130,7 +130,7 @@ func (w *waiter) giveUp(cause error) error {
 	short := w.lane.at
 	p.queue.remove(w)
 	if errors.Is(cause, context.DeadlineExceeded) {
-		return short.refuse(0, ErrDeadline)
+		return short.refuse(w.gate.key, 0, ErrDeadline)
 	}
 	return cause
 }
