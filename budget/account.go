@@ -116,7 +116,7 @@ func (a *Account) Dial(ctx context.Context) (Permit, error) {
 func (a *Account) Record(endpoints ...consts.Endpoint) {
 	routes := a.routes.Load()
 	for _, endpoint := range endpoints {
-		permit := routes.read.at(Order).gate.For("", routes.cost(endpoint)).Force()
+		permit := routes.read.at(Order).force(routes.cost(endpoint))
 		permit.Release()
 	}
 }
@@ -138,6 +138,12 @@ func (a *Account) send(ctx context.Context, p Priority, types []consts.TxType, p
 		return Permit{}, notSent(err)
 	}
 	return r.admit(ctx, n, patient)
+}
+
+// Interchangeable reports whether a permit for the type is good for any other type of which this is
+// true: orders, modifies and cancels, unless an override gives one a limit of its own.
+func (a *Account) Interchangeable(t consts.TxType) bool {
+	return t.Trades() && !a.routes.Load().ownRate[t]
 }
 
 // Headroom returns how many single orders could leave now and, if none, the least time until one can.

@@ -120,6 +120,17 @@ func TestStandardKeepsAReserveForEachWayOut(t *testing.T) {
 	})
 }
 
+func TestUrgentReadsAndDialsLeaveTheOrdersTheirShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Standard)
+		a.Record(consts.Account, consts.OrderBookDetails)
+		dialling(a).waits(t)
+		reading(a, consts.NextNonce, budget.Order).waits(t)
+		require.Equal(t, 30, reading(a, consts.Account, budget.Normal).within(t, 50*time.Second))
+		require.Equal(t, 22, ordering(a).now(t))
+	})
+}
+
 func TestStandardCountsEachTransactionOfABatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := trader(t, consts.Standard)

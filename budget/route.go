@@ -14,13 +14,15 @@ type route struct {
 	budget   *Budget
 	priority Priority
 	limits   []ratelimit.Limit
-	requests []toll // the buckets that count it as a request
-	types    []toll // those that count its transactions
+	noted    []ratelimit.Limit // charged without waiting
+	requests []toll            // the buckets that count it as a request
+	types    []toll            // those that count its transactions
 
 	most     int64 // the largest n that can ever pass, and the limit that says so
 	mostName string
 
 	gate     ratelimit.Gate
+	note     ratelimit.Gate
 	offline  ratelimit.Gate // for when the Store fails
 	survives bool           // offline is set
 }
@@ -75,6 +77,9 @@ func (r *route) bound(name string, most int64) {
 func (r *route) open(allowance *ratelimit.Limit) (err error) {
 	c := r.budget.config.Load()
 	config := ratelimit.GateConfig{Priority: int(r.priority), MaxWaiters: c.Limits.MaxWaiters}
+	if r.note, err = r.budget.pool.Gate(config, r.noted...); err != nil {
+		return err
+	}
 	if r.gate, err = r.budget.pool.Gate(config, r.limits...); err != nil || allowance == nil || c.Store == nil {
 		return err
 	}
@@ -99,7 +104,21 @@ func (r *route) admit(ctx context.Context, n int64, patient bool) (Permit, error
 	if err != nil {
 		return Permit{}, notSent(err)
 	}
+	r.takeNote(n)
 	return Permit{permit, r, n}, nil
+}
+
+// force takes the route's limits for a request that has happened, whether or not there was room.
+func (r *route) force(n int64) Permit {
+	r.takeNote(n)
+	return Permit{r.gate.For("", n).Force(), r, n}
+}
+
+func (r *route) takeNote(n int64) {
+	if len(r.noted) > 0 {
+		permit := r.note.For("", n).Force()
+		permit.Release()
+	}
 }
 
 func pass(ctx context.Context, gate ratelimit.Gate, patient bool) (ratelimit.Permit, error) {

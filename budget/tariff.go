@@ -162,6 +162,8 @@ func (t *accountRoutes) payRead(r *route, cost int64) *route {
 	if t.tier == consts.Standard {
 		if r.priority < Order {
 			shaping = append(shaping, b.ordinary())
+		} else { // urgent reads come out of the reads' share, not the orders'
+			r.noted = append(r.noted, toll{cost: cost}.on(b.ordinary()))
 		}
 		if t.signer || r.priority < Cancel { // no read takes the place of the cancel-all itself
 			reserve = t.sendReserve(min(r.priority, Cancel)) * t.least

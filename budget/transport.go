@@ -65,7 +65,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	})
 	resp, err := t.base.RoundTrip(req.WithContext(ctx))
 	for range attempts.Load() - 1 {
-		repeat := Permit{permit.route.gate.For("", permit.n).Force(), permit.route, permit.n}
+		repeat := permit.route.force(permit.n)
 		repeat.Abandon()
 	}
 	switch {
