@@ -10,7 +10,10 @@ import (
 	"github.com/paceline/paceline/ws"
 )
 
-const idleCheck = time.Minute
+const (
+	idleCheck = time.Minute
+	doubtTime = time.Second
+)
 
 // socket is one place for a connection, which [ws.Keep] fills again and again.
 type socket struct {
@@ -28,6 +31,7 @@ type link struct {
 	conn     *ws.Conn
 	routes   map[string]*route // by key
 	retiring bool
+	doubts   int // recent losses of other links
 }
 
 // linkFor returns the emptiest link that can take a subscription. If there is none, and none on
@@ -37,7 +41,7 @@ func (f *Feed) linkFor(s *subscription) *link {
 	dialling := false
 	for _, k := range f.sockets {
 		switch l := k.link; {
-		case l == nil || l.conn.Err() != nil:
+		case l == nil || l.conn.Err() != nil || l.doubts > 0:
 			dialling = true
 		case len(l.routes) >= f.cfg.PerSocket || l.routes[s.key] != nil:
 		case best == nil || len(l.routes) < len(best.routes):
@@ -93,6 +97,7 @@ func (f *Feed) onSocket(k *socket, e ws.Event) {
 	case ws.Retiring:
 		f.announce(Notice{Kind: SocketRetiring, Socket: k.id})
 		k.link, l.retiring = nil, true
+		f.doubtLinks()
 		f.evacuate(l, nil)
 	case ws.Closed:
 		delete(f.links, e.Conn)
@@ -101,6 +106,7 @@ func (f *Feed) onSocket(k *socket, e ws.Event) {
 		}
 		if k.link == nil && slices.Contains(f.sockets, k) {
 			k.fault = e.Err
+			f.doubtLinks()
 			f.announce(Notice{Kind: SocketDown, Socket: k.id, Err: e.Err})
 		}
 		f.tap.send(0, stale(e.Err), func() Record { return l.record(time.Now(), nil) })
@@ -108,6 +114,15 @@ func (f *Feed) onSocket(k *socket, e ws.Event) {
 	case ws.DialFailed:
 		k.fault = e.Err
 		f.announce(Notice{Kind: DialFailed, Socket: k.id, Err: e.Err})
+	}
+}
+
+// doubtLinks keeps new subscriptions off the open links for a moment. Sockets tend to go together,
+// and each subscribe written to one that is about to go would hold a slot until its deadline.
+func (f *Feed) doubtLinks() {
+	for _, l := range f.links {
+		l.doubts++
+		time.AfterFunc(doubtTime, func() { f.change(func() { l.doubts-- }) })
 	}
 }
 

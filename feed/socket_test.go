@@ -54,6 +54,20 @@ func TestBothEndsOfAnOutageAreAnnounced(t *testing.T) {
 	})
 }
 
+func TestSocketsLostAMomentApartWasteNoFrames(t *testing.T) {
+	run(t, sim.Config{Markets: sim.Perps(60), Latency: 100 * time.Millisecond}, func(t *testing.T, r *rig) {
+		books(r.Feed, r.markets)
+		r.untilLive(60, time.Minute)
+		pass(2 * time.Minute)
+		for _, socket := range r.venue.Sockets() {
+			socket.Cut()
+			pass(150 * time.Millisecond)
+		}
+		r.untilLive(60, 5*time.Second)
+		assert.Len(t, r.names(sim.Subscribe), 120)
+	}, func(c *feed.Config) { c.PerSocket = 50 })
+}
+
 func TestWaitLiveSaysWhyThereIsNoSocket(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		r.venue.Ban()
@@ -202,7 +216,8 @@ func TestCloseOnAStalledPeerReleasesEveryWaiter(t *testing.T) {
 		var waiters sync.WaitGroup
 		for _, book := range books(r.Feed, r.markets) {
 			waiters.Go(func() {
-				for range book.Updates(context.Background()) { //nolint:revive // only its end matters
+				for _, err := range book.Updates(context.Background()) {
+					assert.NoError(t, err)
 				}
 				assert.ErrorIs(t, book.WaitLive(context.Background()), feed.ErrClosed)
 			})

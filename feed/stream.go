@@ -95,7 +95,7 @@ type topic[T any] struct {
 
 func (t *topic[T]) receive(frame ws.Frame) (err error) {
 	if frame.Kind == ws.Update && t.fault != nil {
-		return nil
+		return nil //nolint:nilerr // its streams have been told, and wait for a snapshot
 	}
 	if t.events, err = t.decoder.decode(frame, t.events[:0]); err != nil {
 		return err

@@ -132,6 +132,7 @@ func TestLostSnapshotIsFetchedAgain(t *testing.T) {
 		book := r.Book(r.markets[0])
 		r.untilLive(1, 15*time.Second)
 		r.requireSameBook(book)
+		assert.Len(t, r.names(sim.Unsubscribe), 1)
 	})
 }
 
@@ -187,6 +188,7 @@ func TestNamelessErrorsNeverFailAValidChannel(t *testing.T) {
 				pass(time.Duration(random.IntN(3000)) * time.Millisecond)
 			}
 			r.until(10*time.Minute, func() bool { return r.Summary() == feed.Summary{Live: 20, Failed: 20, Sockets: 1} })
+			assert.Len(t, r.venue.Subscriptions(), 20)
 		})
 	}
 }

@@ -1,0 +1,63 @@
+//go:build !race
+
+// The race detector makes a sync.Pool drop what it is given.
+
+package feed
+
+import (
+	"bytes"
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/venue/lighter/lightertest"
+	"github.com/paceline/paceline/ws"
+)
+
+func TestBookFramesDoNotAllocate(t *testing.T) {
+	for _, n := range []int{2, 20, 2000} {
+		snapshot, updates := busyBook(1000, n)
+		frames := append([][]byte{snapshot}, updates[:8]...)
+		frames = append(frames, bytes.ReplaceAll(updates[8], []byte(`":`), []byte(`": `)))
+		book := NewBookBuilder(eth)
+		assert.Zero(t, testing.AllocsPerRun(10, func() {
+			for _, frame := range frames {
+				if err := book.Apply(frame); err != nil {
+					t.Fatal(err)
+				}
+			}
+		}))
+	}
+}
+
+func TestTradeFramesDoNotAllocate(t *testing.T) {
+	frame, d, trades := tradeFrame(5), tradeDecoder{market: &eth}, make([]Trade, 0, 5)
+	assert.Zero(t, testing.AllocsPerRun(10, func() {
+		d.tape = tape{}
+		if got, err := d.decode(ws.Parse(frame), trades); len(got) != 5 {
+			t.Fatal(err)
+		}
+	}))
+}
+
+func TestRoutingToALiveBookDoesNotAllocate(t *testing.T) {
+	venue := lightertest.Start(t, lightertest.Config{})
+	b, err := budget.New(budget.Config{})
+	require.NoError(t, err)
+	f, err := New(Config{URL: venue.StreamURL(), Account: b.Anonymous(), DialContext: venue.DialContext})
+	require.NoError(t, err)
+	defer f.Close()
+	book := f.Book(eth)
+	require.NoError(t, book.WaitLive(context.Background()))
+
+	f.mu.Lock()
+	conn := f.sockets[0].link.conn
+	f.mu.Unlock()
+	snapshot, updates := busyBook(1000, 20)
+	f.receive(conn, ws.Parse(snapshot))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { f.receive(conn, ws.Parse(updates[0])) }))
+	assert.Equal(t, Live, book.Status().State)
+}

@@ -1,0 +1,33 @@
+package feed
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func TestLadderMatchesAMap(t *testing.T) {
+	change := rapid.Custom(func(t *rapid.T) rung {
+		return rung{rapid.Int64Range(-40, 40).Draw(t, "rank"), rapid.Int64Range(0, 2).Draw(t, "size")}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		var l ladder
+		sizes := map[int64]int64{}
+		for _, changes := range rapid.SliceOfN(rapid.SliceOfN(change, 0, 60), 1, 20).Draw(t, "updates") {
+			for _, c := range changes {
+				if sizes[c.rank] = c.size; c.size == 0 {
+					delete(sizes, c.rank)
+				}
+			}
+			var want ladder
+			for _, rank := range slices.Sorted(maps.Keys(sizes)) {
+				want = append(want, rung{rank, sizes[rank]})
+			}
+			l = l.apply(slices.Clone(changes))
+			require.True(t, slices.Equal(want, l), "want %v, got %v", want, l)
+		}
+	})
+}

@@ -1,0 +1,77 @@
+package feed
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/go-faster/jx"
+
+	"github.com/paceline/paceline/model"
+)
+
+// bookUpdate is a decoded frame. They are pooled, so that a book does not keep a snapshot's worth
+// of scratch space.
+type bookUpdate struct {
+	json                         jx.Decoder
+	bids, asks                   []rung
+	nonce, beginNonce, updatedAt int64
+}
+
+var bookUpdates = sync.Pool{New: func() any { return new(bookUpdate) }}
+
+func (u *bookUpdate) decode(data []byte, m *model.Market) error {
+	if u.decodeUsual(data, m) {
+		return nil
+	}
+	return u.decodeAny(data, m)
+}
+
+// decodeAny reads a frame in any order of keys, and is the one judge of what is malformed.
+func (u *bookUpdate) decodeAny(data []byte, m *model.Market) error {
+	*u = bookUpdate{bids: u.bids[:0], asks: u.asks[:0]}
+	return decodeFrame(&u.json, data, func(d *jx.Decoder, key []byte) error {
+		if string(key) != "order_book" || d.Next() == jx.Null {
+			return d.Skip()
+		}
+		return d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+			switch string(key) {
+			case "bids":
+				u.bids, err = decodeLevels(d, m, bidSign, u.bids[:0])
+			case "asks":
+				u.asks, err = decodeLevels(d, m, askSign, u.asks[:0])
+			case "nonce":
+				u.nonce, err = decodeInt[int64](d)
+			case "begin_nonce":
+				u.beginNonce, err = decodeInt[int64](d)
+			case "last_updated_at":
+				u.updatedAt, err = decodeInt[int64](d)
+			default:
+				err = d.Skip()
+			}
+			return err
+		})
+	})
+}
+
+func decodeLevels(d *jx.Decoder, m *model.Market, sign int64, levels []rung) ([]rung, error) {
+	err := decodeList(d, func(d *jx.Decoder) error {
+		var level Ticks
+		err := d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
+			switch string(key) {
+			case "price":
+				level.Price, err = decodeTicks(d, m.PriceDecimals)
+			case "size":
+				level.Size, err = decodeTicks(d, m.SizeDecimals)
+			default:
+				err = d.Skip()
+			}
+			return err
+		})
+		if err == nil && level.Price == 0 && level.Size > 0 {
+			return errors.New("a level has no price")
+		}
+		levels = append(levels, rung{sign * level.Price, level.Size})
+		return err
+	})
+	return levels, err
+}
