@@ -1,0 +1,67 @@
+// Command demo shows paceline at work, on the simulated venue or at a given URL.
+//
+// Results go to standard output and logs to standard error. The exit code is 0 for a run that did
+// its job, 1 for one that did not, and 2 for a command line that cannot be used.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+type commands struct {
+	Version kong.VersionFlag `help:"Print the version."`
+
+	Storm stormCmd `cmd:"" help:"Subscribe to many channels at once."`
+	Trade tradeCmd `cmd:"" help:"Place and cancel orders as fast as the limits allow."`
+	Sim   simCmd   `cmd:"" help:"Serve the simulated venue to other programs."`
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills
+	os.Exit(run(ctx, os.Args[1:], newConsole(os.Stdout, os.Stderr)))
+}
+
+// run carries out a command line, and returns the exit code. Ending ctx ends the command early and cleanly.
+func run(ctx context.Context, args []string, con *console) int {
+	answered := false // by --help or --version
+	parser := kong.Must(new(commands),
+		kong.Name("demo"),
+		kong.Description("Paceline at work. Without --url a simulated venue runs in this process."),
+		kong.Vars{"version": "demo " + version()},
+		kong.Writers(con.stdout, con.stderr),
+		kong.Exit(func(int) { answered = true }),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	)
+	command, err := parser.Parse(args)
+	code := exitUsage
+	if answered {
+		return 0
+	} else if err == nil {
+		code, err = exitFailed, command.Run(con)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(con.stderr, "demo:", err)
+	return code
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
