@@ -97,7 +97,7 @@ end
 
 -- Load each limit, bring it up to the present, and apply the process's news.
 
-local limits, logs = {}, 2 + limitCount
+local limits, logs = {false}, 2 + limitCount
 for i = 1, limitCount do
   local kind, reset, restore, limit, period, mine, served, spent, largest, pause
   kind, reset, restore, limit, period, mine, served, spent, largest, pause, pos = read('<BBBddddddd', arg, pos)
@@ -108,9 +108,9 @@ for i = 1, limitCount do
     if #state > 56 then holders, turns = cmsgpack.unpack(string.sub(state, 57)) end
   end
   local l = {
-    kind = kind, period = period, served = served, mine = mine, others = 0, used = 0, changed = spent ~= 0,
+    kind = kind, period = period, served = served, mine = mine, used = 0, changed = spent ~= 0,
     paused = paused, level = level, at = at, rate = rate, expired = expired, first = first, restored = restored,
-    holders = holders, turns = turns, paced = kind == GCRA or kind == BUCKET,
+    paced = kind == GCRA or kind == BUCKET,
   }
   limits[i] = l
   if kind == WINDOW then
@@ -141,15 +141,16 @@ for i = 1, limitCount do
   end
   if reset == 1 then
     if kind == WINDOW then expire(l, math.huge) end
-    l.level, l.paused, l.restored, l.at, l.turns, l.changed = 0, 0, now, now, nil, true
+    l.level, l.paused, l.restored, l.at, turns, l.changed = 0, 0, now, now, {}, true
   end
   if pause > 0 then l.paused, l.changed = max(l.paused, now + pause), true end
 
   if holders then
+    l.holders, l.turns = holders, turns
     l.changed, holders[me] = l.changed or holders[me] ~= nil, nil
     for process, holder in pairs(holders) do
       if holder[2] > now then
-        l.others = l.others + holder[1]
+        l.used = l.used + holder[1]
       else -- it has died, and may have sent all that it held
         holders[process], l.changed = nil, true
         if kind == WINDOW then append(l, holder[2], holder[1]) end
@@ -166,7 +167,7 @@ for i = 1, limitCount do
   elseif l.paced then
     l.level = max(l.level + spent, 0)
   end
-  l.used = l.level - l.expired + l.others + mine
+  l.used = l.used + mine + l.level - l.expired
 end
 
 -- Returns the wait of a claim that must leave room for the processes whose turn comes first: those
@@ -183,17 +184,16 @@ end
 
 -- Decide each request.
 
-local refusals, claims, units, reserves = {}, {}, {}, {}
+local answer, last = {pack('<Bdd', lost and 1 or 0, now, hold), false}, 1 + limitCount
 for r = 1, requestCount do
   local count, waits
   count, waits, pos = read('<HB', arg, pos)
-  local worst, wait = nil, 0
+  local claims, worst, wait = pos, nil, 0
   if hold > now and count > 0 then worst, wait = 1, hold - now end
   for c = 1, count do
     local index, n, room, reserve
     index, n, room, reserve, pos = read('<Hddd', arg, pos)
     local l = limits[index]
-    claims[c], units[c], reserves[c] = l, n, reserve
     local short, d = l.used - room, l.paused - now
     if short > 0 then d = max(d, delay(l, short)) end
     if l.turns and n > 0 then d = max(d, delayInTurn(l, short, reserve)) end
@@ -201,7 +201,9 @@ for r = 1, requestCount do
   end
 
   for c = 1, count do
-    local l, n = claims[c], units[c]
+    local index, n, _, reserve
+    index, n, _, reserve, claims = read('<Hddd', arg, claims)
+    local l = limits[index]
     if n > 0 and l.kind <= BUCKET then
       if not worst then
         l.used, l.served, l.changed = l.used + n, now, true
@@ -209,16 +211,18 @@ for r = 1, requestCount do
       end
       if waits == 1 and (l.turns or c == worst) then -- a waiter has a turn at one limit at most
         l.turns, l.changed = l.turns or {}, true
-        l.turns[me .. reserves[c]] = c == worst and {me, reserves[c], n, l.served, now + min(wait, ASK) + TURN} or nil
+        l.turns[me .. reserve] = c == worst and {me, reserve, n, l.served, now + min(wait, ASK) + TURN} or nil
       end
     end
   end
-  if worst then refusals[#refusals + 1] = pack('<HHd', r, worst, wait) end
+  if worst then
+    last = last + 1
+    answer[last] = pack('<HHd', r, worst, wait)
+  end
 end
 
 -- Save what has changed, for as long as it matters.
 
-local answer = {pack('<Bdd', lost and 1 or 0, now, hold)}
 for i = 1, limitCount do
   local l = limits[i]
   local ends, parties, logged = max(l.paused, now), '', l.log and l.level > l.expired
@@ -244,6 +248,6 @@ for i = 1, limitCount do
 end
 
 if hold ~= storedHold or beat == 1 then call('SET', KEYS[1], pack('<d', hold), 'PX', MEMORY) end
-answer = table.concat(answer) .. table.concat(refusals)
+answer = table.concat(answer, '', 1, last)
 call('SET', KEYS[2], pack('<d', number) .. answer, 'PX', MEMORY)
 return answer

@@ -3,6 +3,7 @@ package redislimit_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"testing"
 	"time"
 
@@ -19,7 +20,10 @@ import (
 // slow the machine is, and patience only keeps a failure from hanging.
 const patience = 20 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "12") // they mostly sleep; the command line still overrides it
+	goleak.VerifyTestMain(m)
+}
 
 // open returns a Store, which stands for one process.
 func open(tb testing.TB, url string, adjust ...func(*redislimit.Config)) *redislimit.Store {
