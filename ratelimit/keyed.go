@@ -53,11 +53,11 @@ func NewKeyed[L Limiter](create func(Quota) L, q Quota) *Keyed {
 	k.holds = k.blank.Spec().Holds
 	if gcra, ok := k.blank.(*GCRA); ok {
 		k.gcra = new(*gcra)
-		k.fulls = newKeyTable(func(now, full Instant) bool { return full <= now })
+		k.fulls.idle = func(now, full Instant) bool { return full <= now }
 	} else {
-		k.states = newKeyTable(func(now Instant, s *keyState) bool {
+		k.states.idle = func(now Instant, s *keyState) bool {
 			return s.open == 0 && s.Remaining(now, "") >= k.blank.Remaining(now, "")
-		})
+		}
 	}
 	return k
 }
@@ -77,19 +77,20 @@ func (k *Keyed) Spec() Spec {
 	return spec
 }
 
+func (k *Keyed) hash(key string) uint64 { return maphash.String(k.seed, key) | 1 }
+
 // find returns the key's limiter, or the blank one. The result is good until the next call.
 func (k *Keyed) find(key string) Limiter {
 	if s := k.overrides[key]; s != nil {
 		return s.Limiter
 	}
-	hash := maphash.String(k.seed, key)
-	if k.gcra == nil {
-		if s := k.states.states[hash]; s != nil {
-			return s.Limiter
-		}
-	} else if full, ok := k.fulls.states[hash]; ok {
-		k.gcra.full = full
+	hash := k.hash(key)
+	if full := k.fulls.get(hash); full != nil {
+		k.gcra.full = *full
 		return k.gcra
+	}
+	if s := k.states.get(hash); s != nil {
+		return (*s).Limiter
 	}
 	return k.blank
 }
@@ -97,48 +98,56 @@ func (k *Keyed) find(key string) Limiter {
 // edit lets change alter the key's limiter, and adds opened to its count of open charges.
 func (k *Keyed) edit(now Instant, key string, opened int, change func(Limiter)) {
 	s := k.overrides[key]
-	if s == nil {
-		hash := maphash.String(k.seed, key)
-		if k.gcra != nil {
-			full, known := k.fulls.states[hash]
-			k.gcra.full = full
-			if change(k.gcra); known || k.gcra.full > now {
-				if !known {
-					k.makeRoom(now)
-				}
-				k.fulls.states[hash] = k.gcra.full
-			}
-			return
-		}
-		if s = k.states.states[hash]; s == nil {
-			k.makeRoom(now)
-			s = k.newState()
-			k.states.states[hash] = s
-		}
+	switch {
+	case s != nil:
+	case k.gcra != nil:
+		k.editGCRA(now, k.hash(key), change)
+		return
+	default:
+		s = k.state(now, k.hash(key))
 	}
 	if change(s.Limiter); k.holds {
 		s.open += opened
 	}
 }
 
-func (k *Keyed) newState() *keyState { return &keyState{Limiter: k.create(k.blank.Spec().Quota)} }
-
-func (k *Keyed) makeRoom(now Instant) bool {
-	if k.gcra != nil {
-		return k.fulls.makeRoom(now, k.maxKeys)
+func (k *Keyed) editGCRA(now Instant, hash uint64, change func(Limiter)) {
+	if full := k.fulls.get(hash); full != nil {
+		k.gcra.full = *full
+		change(k.gcra)
+		*full = k.gcra.full
+		return
 	}
-	return k.states.makeRoom(now, k.maxKeys)
+	k.gcra.full = 0
+	if change(k.gcra); k.gcra.full > now {
+		k.fulls.put(now, hash, k.gcra.full, k.maxKeys)
+	}
 }
 
+// state returns the hash's state, which it adds if need be.
+func (k *Keyed) state(now Instant, hash uint64) *keyState {
+	if s := k.states.get(hash); s != nil {
+		return *s
+	}
+	s := k.newState()
+	k.states.put(now, hash, s, k.maxKeys)
+	return s
+}
+
+func (k *Keyed) newState() *keyState { return &keyState{Limiter: k.create(k.blank.Spec().Quota)} }
+
 // full reports whether there is no place for a new key, short of a sweep.
-func (k *Keyed) full() bool { return len(k.fulls.states)+len(k.states.states) >= k.maxKeys }
+func (k *Keyed) full() bool { return k.fulls.count+k.states.count >= k.maxKeys }
 
 // Delay implements [Limiter].
 func (k *Keyed) Delay(now Instant, c Charge) time.Duration {
 	l := k.find(c.Key)
 	wait := l.Delay(now, c)
-	if k.full() && l == k.blank && !k.makeRoom(now) {
-		return max(wait, crowdedWait)
+	if k.full() && l == k.blank {
+		k.fulls.sweepNext(now)
+		if k.states.sweepNext(now); k.full() {
+			return max(wait, crowdedWait)
+		}
 	}
 	return wait
 }
@@ -191,12 +200,12 @@ func (k *Keyed) SetQuota(now Instant, q Quota) error {
 	if k.gcra != nil {
 		old := k.gcra.pace
 		k.gcra.pace = newPace(q)
-		for hash, full := range k.fulls.states {
-			k.fulls.states[hash] = now + k.gcra.pace.convert(&old, full-now)
+		for full := range k.fulls.all() {
+			*full = now + k.gcra.pace.convert(&old, *full-now)
 		}
 	}
-	for _, s := range k.states.states {
-		if err := s.SetQuota(now, q); err != nil {
+	for s := range k.states.all() {
+		if err := (*s).SetQuota(now, q); err != nil {
 			return err
 		}
 	}

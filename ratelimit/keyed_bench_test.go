@@ -33,3 +33,17 @@ func BenchmarkKeyedGCRA(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkKeyedRefusalWhenFull(b *testing.B) {
+	for _, most := range []int{10_000, 1_000_000} {
+		b.Run(fmt.Sprint(most, " keys"), func(b *testing.B) {
+			gate := composed(b, ratelimit.NewKeyed(ratelimit.NewGCRA, ratelimit.PerHour(1)).WithMaxKeys(most))
+			for i := range most {
+				gate.For(fmt.Sprint(i), 1).Allow()
+			}
+			for b.Loop() {
+				gate.For("new", 1).Allow()
+			}
+		})
+	}
+}

@@ -1,37 +1,121 @@
 package ratelimit
 
-// sweepLength is how many keys one sweep looks at, which bounds the work of any request.
-const sweepLength = 32
+import "iter"
+
+const (
+	shardKeys = 512 // in each shard of a full table, which bounds the work of one request
+	maxShards = 1 << 14
+)
 
 // keyTable holds a state for each key's hash, and makes room by dropping states that owe nothing.
+//
+// It is many small open-addressed tables. One that fills up is rebuilt, half full, from the states
+// that still owe. Go's map needs nearly three times the memory when keys come and go.
 type keyTable[S any] struct {
-	states map[uint64]S
-	idle   func(now Instant, state S) bool
-	// size is how many states it holds before it sweeps. It grows only when a sweep finds little,
-	// and never shrinks: Go's map keeps its memory anyway, and a sparse one is slow to sweep.
-	size int
+	idle      func(now Instant, state S) bool
+	shards    []keyShard[S]
+	count     int
+	hand      int          // the shard that a full table swept last
+	survivors []keySlot[S] // scratch
 }
 
-func newKeyTable[S any](idle func(Instant, S) bool) keyTable[S] {
-	return keyTable[S]{states: map[uint64]S{}, idle: idle, size: 8 * sweepLength}
+type keyShard[S any] struct {
+	slots []keySlot[S]
+	count int
 }
 
-// makeRoom reports whether one more key can be added without holding more than most.
-func (t *keyTable[S]) makeRoom(now Instant, most int) bool {
-	if len(t.states) < min(t.size, most) {
-		return true
-	}
-	before, seen := len(t.states), 0
-	for hash, state := range t.states { // from a random place
-		if t.idle(now, state) {
-			delete(t.states, hash)
+type keySlot[S any] struct {
+	hash  uint64 // zero if the slot is free, which no key's hash is
+	state S
+}
+
+func (t *keyTable[S]) shard(hash uint64) *keyShard[S] {
+	return &t.shards[hash>>32*uint64(len(t.shards))>>32]
+}
+
+// slot returns the hash's slot, or the free one where it belongs.
+func (s *keyShard[S]) slot(hash uint64) *keySlot[S] {
+	for i := int(uint64(uint32(hash)) * uint64(len(s.slots)) >> 32); ; i++ {
+		if i == len(s.slots) {
+			i = 0
 		}
-		if seen++; seen == sweepLength {
-			break
+		if slot := &s.slots[i]; slot.hash == hash || slot.hash == 0 {
+			return slot
 		}
 	}
-	if before-len(t.states) < sweepLength/8 {
-		t.size = before + sweepLength
+}
+
+// get returns the hash's state, or nil. The pointer is good until the table changes.
+func (t *keyTable[S]) get(hash uint64) *S {
+	if t.count == 0 {
+		return nil
 	}
-	return len(t.states) < most
+	if s := t.shard(hash); s.count > 0 {
+		if slot := s.slot(hash); slot.hash != 0 {
+			return &slot.state
+		}
+	}
+	return nil
+}
+
+// put sets the hash's state, even in a table that holds the most keys that it is meant for.
+func (t *keyTable[S]) put(now Instant, hash uint64, state S, most int) {
+	if t.shards == nil {
+		t.shards = make([]keyShard[S], min(most/shardKeys+1, maxShards))
+	}
+	s := t.shard(hash)
+	if s.count >= len(s.slots)*3/4 {
+		t.sweep(now, s)
+	}
+	slot := s.slot(hash)
+	if slot.hash == 0 {
+		s.count++
+		t.count++
+	}
+	*slot = keySlot[S]{hash, state}
+}
+
+// sweepNext sweeps the shards in turn, one each call.
+func (t *keyTable[S]) sweepNext(now Instant) {
+	if t.count > 0 {
+		t.hand = (t.hand + 1) % len(t.shards)
+		t.sweep(now, &t.shards[t.hand])
+	}
+}
+
+// sweep drops a shard's idle states, and leaves it with room.
+func (t *keyTable[S]) sweep(now Instant, s *keyShard[S]) {
+	owing := t.survivors[:0]
+	for _, slot := range s.slots {
+		if slot.hash != 0 && !t.idle(now, slot.state) {
+			owing = append(owing, slot)
+		}
+	}
+	t.survivors = owing
+	defer clear(owing)
+	switch size := 2*len(owing) + 8; {
+	case len(s.slots) < size-size/8 || len(s.slots) > size+size/8+4:
+		s.slots = make([]keySlot[S], size)
+	case len(owing) == s.count:
+		return
+	default:
+		clear(s.slots)
+	}
+	for _, slot := range owing {
+		*s.slot(slot.hash) = slot
+	}
+	t.count -= s.count - len(owing)
+	s.count = len(owing)
+}
+
+func (t *keyTable[S]) all() iter.Seq[*S] {
+	return func(yield func(*S) bool) {
+		for _, s := range t.shards {
+			for i := range s.slots {
+				if s.slots[i].hash != 0 && !yield(&s.slots[i].state) {
+					return
+				}
+			}
+		}
+	}
 }

@@ -3,7 +3,6 @@ package ratelimit
 import (
 	"errors"
 	"fmt"
-	"hash/maphash"
 )
 
 // SetOverrides gives the keys of the map their own quotas, and returns all others to the common
@@ -23,31 +22,30 @@ func (k *Keyed) SetOverrides(now Instant, quotas map[string]Quota) error {
 	}
 	for key, s := range k.overrides {
 		errs = append(errs, s.SetQuota(now, k.blank.Spec().Quota))
-		if hash := maphash.String(k.seed, key); k.gcra != nil {
-			k.fulls.states[hash] = s.Limiter.(*GCRA).full
+		if k.gcra != nil {
+			k.fulls.put(now, k.hash(key), s.Limiter.(*GCRA).full, k.maxKeys)
 		} else {
-			k.states.states[hash] = s
+			k.states.put(now, k.hash(key), s, k.maxKeys)
 		}
 	}
 	k.overrides = next
 	return errors.Join(errs...)
 }
 
-// takeOut removes a key's state from wherever it is kept, and returns it.
+// takeOut returns a key's state, and leaves an idle one in its place.
 func (k *Keyed) takeOut(key string) *keyState {
-	hash := maphash.String(k.seed, key)
-	defer delete(k.overrides, key)
-	defer delete(k.fulls.states, hash)
-	defer delete(k.states.states, hash)
-	switch {
-	case k.overrides[key] != nil:
-		return k.overrides[key]
-	case k.gcra != nil:
-		return &keyState{Limiter: &GCRA{pace: k.gcra.pace, full: k.fulls.states[hash]}}
-	case k.states.states[hash] != nil:
-		return k.states.states[hash]
+	if s := k.overrides[key]; s != nil {
+		delete(k.overrides, key)
+		return s
 	}
-	return k.newState()
+	s := k.newState()
+	if full := k.fulls.get(k.hash(key)); full != nil {
+		s.Limiter.(*GCRA).full, *full = *full, 0
+	}
+	if kept := k.states.get(k.hash(key)); kept != nil {
+		s, *kept = *kept, s
+	}
+	return s
 }
 
 // SetOverrides calls [Keyed.SetOverrides]. It fails if the limiter is not a [Keyed].

@@ -28,8 +28,7 @@ func (g Gate) Standing() Standing {
 	)
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
-		spec := l.spec
-		spec.Quota = l.quotaFor(g.key)
+		spec := l.specFor(g.key)
 		if spec.Holds && spec.Kind != KindWindow && (spec.Kind != KindInflight || !spec.Quota.IsUnlimited()) {
 			ongoing = true
 		}
@@ -45,6 +44,13 @@ func (g Gate) Standing() Standing {
 	}
 	tightest.Ongoing = ongoing
 	return tightest
+}
+
+// specFor returns the limit's spec with the quota that applies to a key. It needs the pool's lock.
+func (l *limit) specFor(key string) Spec {
+	spec := l.spec
+	spec.Quota = l.quotaFor(key)
+	return spec
 }
 
 // Allowance returns how many units a rested limiter of this kind lets through at once.

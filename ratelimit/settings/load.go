@@ -49,10 +49,38 @@ func Load[T any](from Source, into *T) error {
 
 func loadFile[T any](path string, into *T) error {
 	meta, err := toml.DecodeFile(path, into)
-	if unknown := meta.Undecoded(); err == nil && len(unknown) > 0 {
+	if err != nil {
+		return err
+	}
+	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return fmt.Errorf("%s: %w", unknown[0], ErrUnknown)
 	}
-	return err
+	for _, key := range meta.Keys() { // the decoder drops a plain value that is given for a map
+		if meta.Type(key...) != "Hash" && isMap(reflect.TypeFor[T](), key) {
+			return fmt.Errorf("%s: want a table", key)
+		}
+	}
+	return nil
+}
+
+// isMap reports whether the key leads from t to a map that is read from a table.
+func isMap(t reflect.Type, key toml.Key) bool {
+	switch {
+	case len(key) == 0:
+		return t.Kind() == reflect.Map && reflect.PointerTo(t).NumMethod() == 0 // a method may read it from text
+	case t.Kind() == reflect.Map:
+		return isMap(t.Elem(), key[1:])
+	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice:
+		return isMap(t.Elem(), key)
+	}
+	return t.Kind() == reflect.Struct && slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
+		return strings.EqualFold(keyOf(f), key[0]) && isMap(f.Type, key[1:])
+	})
+}
+
+func keyOf(field reflect.StructField) string {
+	name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
+	return cmp.Or(name, field.Name)
 }
 
 // loadEnv parses one variable at a time, because the parser's errors name Go fields.
@@ -90,8 +118,8 @@ func validate(v reflect.Value, path string) error {
 	switch v = reflect.Indirect(v); v.Kind() {
 	case reflect.Struct:
 		for field, part := range v.Fields() {
-			if name, _, _ := strings.Cut(field.Tag.Get("toml"), ","); field.IsExported() && name != "-" {
-				within(cmp.Or(name, field.Name), part)
+			if field.IsExported() && keyOf(field) != "-" {
+				within(keyOf(field), part)
 			}
 		}
 	case reflect.Map, reflect.Slice:

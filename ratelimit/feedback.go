@@ -1,0 +1,29 @@
+package ratelimit
+
+import "time"
+
+// Pause calls [Limit.Pause] on each of the gate's limits, under the gate's key.
+// It reports whether any of them can pause.
+func (g Gate) Pause(d time.Duration) (paused bool) {
+	for _, l := range g.gate.limits {
+		paused = l.Pause(g.key, d) || paused
+	}
+	return paused
+}
+
+// Inform passes news of a request that is still under way, such as a reply's headers, to the
+// limiters that admitted it. It calls tell for each, on the terms of [Pool.Update].
+func (r *Permit) Inform(tell func(now Instant, l Limiter, c Charge)) {
+	g := r.gate
+	if g.gate == nil {
+		return
+	}
+	p := g.gate.pool
+	now := p.lock()
+	defer p.unlock(now)
+	for _, l := range g.gate.limits {
+		tell(now, l.limiter, Charge{ID: p.ids + r.turn, Key: g.key, N: l.units(g.n), At: r.at})
+		l.spec = l.limiter.Spec()
+		p.queue.promote(l.limit, g.key)
+	}
+}

@@ -1,0 +1,76 @@
+package httplimit
+
+import (
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/ratelimit"
+)
+
+const serverDate = "Tue, 14 Nov 2023 22:13:20 GMT" // 1700000000
+
+func TestResetIsReadInEachFormOnTheServersClock(t *testing.T) {
+	const all, unreadable = ^ResetFormat(0), time.Duration(-1)
+	for _, c := range []struct {
+		text  string
+		forms ResetFormat
+		want  time.Duration
+	}{
+		{" 30 ", all, 30 * time.Second},
+		{"0.25", all, 250 * time.Millisecond},
+		{"1700000030", all, 30 * time.Second},
+		{"1700000030.5", all, 30500 * time.Millisecond},
+		{"1700000030500", all, 30500 * time.Millisecond},
+		{"1600000000", all, 0},
+		{"Tue, 14 Nov 2023 22:14:20 GMT", all, time.Minute},
+		{"2023-11-14T23:14:20+01:00", all, time.Minute},
+		{"6m0s", all, 6 * time.Minute},
+		{"99999999999999999999999", all, MaxHeaderWait},
+		{"1700000030", ResetSeconds, MaxHeaderWait},
+		{"30", ResetTimestamp | ResetDate, 0},
+		{"30", ResetDate, unreadable},
+		{"30s", ResetSeconds, unreadable},
+		{serverDate, ResetSeconds, unreadable},
+		{"", all, unreadable},
+		{"-5", all, unreadable},
+		{"-5s", all, unreadable},
+		{"NaN", all, unreadable},
+		{"1e3", all, unreadable},
+	} {
+		got, ok := readWait(http.Header{"Date": {serverDate}, "Reset": {c.text}}, "reset", c.forms)
+		if !ok {
+			got = unreadable
+		}
+		assert.Equal(t, c.want, got, "%q", c.text)
+	}
+}
+
+func TestWithoutADateTheLocalClockServes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		got, ok := readWait(http.Header{"Reset": {time.Now().Add(time.Hour).Format(time.RFC3339)}}, "Reset", ResetDate)
+		assert.True(t, ok)
+		assert.Equal(t, time.Hour, got)
+	})
+}
+
+func FuzzHeaders(f *testing.F) {
+	f.Add("10", "3", "30", serverDate, uint8(0))
+	f.Add("1e99", "99999999999999999999", "1700000030", "", uint8(ResetTimestamp))
+	f.Add("0", "0", "2562047h", "soon", uint8(ResetDuration))
+	f.Fuzz(func(t *testing.T, limit, remaining, reset, date string, forms uint8) {
+		h := http.Header{headerLimit: {limit}, headerRemaining: {remaining}, headerReset: {reset}, "Date": {date}}
+		l := NewLearner(Headers{ResetFormat: ResetFormat(forms)})
+		r, stated := l.headers.read(h)
+		require.LessOrEqual(t, uint64(r.remaining), uint64(ratelimit.MaxUnits))
+		c := ratelimit.Charge{N: 1}
+		l.Take(0, c)
+		l.hear(0, c, r, stated)
+		require.NoError(t, l.Spec().Validate())
+		require.LessOrEqual(t, uint64(l.Delay(0, c)), uint64(MaxHeaderWait))
+	})
+}

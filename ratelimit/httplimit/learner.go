@@ -1,0 +1,150 @@
+package httplimit
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// KindLearner is the kind of a [Learner].
+const KindLearner ratelimit.Kind = "learner"
+
+// Learner is a limiter that follows one limit of one server, as the replies to a [Transport] state
+// it. It admits what is said to remain, less what is in flight, and honours Retry-After.
+//
+// While it does not know what remains, at first and when a spent allowance has reset, it lets one
+// request go ahead alone to find out. If the first reply states no limit, it admits everything until
+// one does. It spends an allowance at once, so put a [ratelimit.GCRA] beside it to spread the load.
+type Learner struct {
+	headers Headers
+	pause   ratelimit.Cooldown
+	quota   ratelimit.Quota
+
+	silent    bool // the server has answered, and never stated a limit
+	stated    bool
+	remaining int64
+	resetAt   ratelimit.Instant
+
+	flying   map[uint64]int64 // for each request in flight, what landed was when it left
+	units    int64            // in flight
+	landed   int64            // all units that are no longer in flight
+	lastLeft ratelimit.Instant
+
+	// Replies overtake each other, so one may not count the requests that overlapped it. Once all
+	// are in, the least that any stated is the truth, less what was sent and not reported on.
+	reported   bool
+	least      int64
+	unreported int64
+}
+
+// NewLearner returns a Learner that knows nothing yet.
+func NewLearner(h Headers) *Learner {
+	return &Learner{headers: h, quota: ratelimit.Unlimited.In(h.Unit), flying: map[uint64]int64{}}
+}
+
+// Spec implements [ratelimit.Limiter]. The quota is the last limit stated, over the longest reset.
+func (l *Learner) Spec() ratelimit.Spec {
+	return ratelimit.Spec{Kind: KindLearner, Quota: l.quota, Holds: true}
+}
+
+// Delay implements [ratelimit.Limiter].
+func (l *Learner) Delay(now ratelimit.Instant, c ratelimit.Charge) time.Duration {
+	switch paused := l.pause.Delay(now, c); {
+	case paused > 0 || l.silent || c.N <= l.remaining:
+		return paused
+	case len(l.flying) > 0 && l.lastLeft >= l.resetAt: // one has gone ahead to find out
+		return ratelimit.UntilRelease
+	}
+	return max(l.resetAt-now, 0)
+}
+
+// Take implements [ratelimit.Limiter].
+func (l *Learner) Take(now ratelimit.Instant, c ratelimit.Charge) {
+	l.flying[c.ID], l.lastLeft = l.landed, now
+	l.units += c.N
+	l.remaining -= c.N
+}
+
+// Settle implements [ratelimit.Limiter].
+func (l *Learner) Settle(_ ratelimit.Instant, c ratelimit.Charge, o ratelimit.Outcome) {
+	if l.land(c) {
+		l.remaining += c.N - o.Cost(c.N)
+		l.unreported += o.Cost(c.N)
+		l.reckon()
+	}
+}
+
+// hear takes in the reply to a charge, and what it said of the limit, if anything.
+func (l *Learner) hear(now ratelimit.Instant, c ratelimit.Charge, r report, stated bool) {
+	l.stated = l.stated || stated
+	if !stated {
+		l.silent = !l.stated
+		l.Settle(now, c, ratelimit.Outcome{Sent: true})
+		return
+	}
+	overlapped := l.landed - l.flying[c.ID]
+	l.land(c)
+	if !l.reported {
+		l.reported, l.least, l.resetAt = true, r.remaining, 0
+	}
+	l.silent = false
+	l.least = min(l.least, r.remaining)
+	most := r.remaining - l.units
+	l.remaining = min(most, max(l.remaining, most-overlapped))
+	l.resetAt = max(l.resetAt, now+r.reset)
+	if r.limit > 0 {
+		l.quota.Limit, l.quota.Period = r.limit, max(l.quota.Period, r.reset)
+	}
+	l.reckon()
+}
+
+// land reports whether the charge was still in flight.
+func (l *Learner) land(c ratelimit.Charge) bool {
+	_, flying := l.flying[c.ID]
+	if flying {
+		delete(l.flying, c.ID)
+		l.units -= c.N
+		l.landed += c.N
+	}
+	return flying
+}
+
+func (l *Learner) reckon() {
+	if len(l.flying) > 0 {
+		return
+	}
+	if l.reported {
+		l.remaining = max(l.remaining, l.least-l.unreported)
+	}
+	l.reported, l.unreported = false, 0
+}
+
+// Pause implements [ratelimit.Pauser].
+func (l *Learner) Pause(now ratelimit.Instant, key string, d time.Duration) {
+	l.pause.Pause(now, key, d)
+}
+
+// Remaining implements [ratelimit.Limiter].
+func (l *Learner) Remaining(now ratelimit.Instant, key string) int64 {
+	switch {
+	case l.Delay(now, ratelimit.Charge{N: 1}) > 0:
+		return 0
+	case l.silent:
+		return l.pause.Remaining(now, key)
+	}
+	return max(l.remaining, 1)
+}
+
+// Reset implements [ratelimit.Limiter]. It ends a pause, and the next request finds out afresh.
+func (l *Learner) Reset(ratelimit.Instant, string) {
+	*l = Learner{headers: l.headers, quota: l.quota, flying: l.flying, units: l.units, landed: l.landed}
+}
+
+// SetQuota implements [ratelimit.Limiter]. Only the server sets a Learner's quota.
+func (l *Learner) SetQuota(_ ratelimit.Instant, q ratelimit.Quota) error {
+	if !q.IsUnlimited() {
+		return fmt.Errorf("%w: a learner's quota comes from the server", ratelimit.ErrBadQuota)
+	}
+	return nil
+}
