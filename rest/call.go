@@ -170,3 +170,11 @@ func readAll(r io.Reader, size int64) ([]byte, error) {
 
 // number is a query value.
 func number[N ~int | ~int64 | ~uint8](n N) []string { return []string{strconv.FormatInt(int64(n), 10)} }
+
+// Absent reports whether a read failed because the venue has no such endpoint. The CDN answers an
+// unknown path with an empty 403.
+func Absent(err error) bool {
+	e, ok := errors.AsType[*model.Error](err)
+	return errors.Is(err, ErrBadReply) ||
+		ok && (e.Status == http.StatusNotFound || e.Status == http.StatusForbidden || e.Code == consts.CodeNotFound)
+}
