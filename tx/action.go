@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,6 +42,7 @@ type Action struct {
 	expires  time.Time
 	answered time.Time // when it was accepted or given up on
 	doubtful bool      // it may not have arrived, so the next transaction may take its nonce
+	passed   bool      // a look-up has missed it although its nonce was used
 
 	done    bool
 	err     error
@@ -145,21 +147,34 @@ func (t *Trader) conclude(a *Action, err error) {
 
 // report takes in the venue's word on a transaction.
 func (t *Trader) report(a *Action, tx *model.Tx) {
-	failure := tx.Failure()
-	switch {
-	case failure != nil:
+	switch failure := tx.Failure(); {
+	case failure == nil && tx.Status == model.TxPending:
+	case failure == nil:
+		t.applied(a, nil)
+	case failure.Code == 0 && tx.Status == model.TxFailed: // it may never have reached its turn
 		t.conclude(a, fmt.Errorf("%w: %w", ErrFailed, failure))
-	case tx.Status != model.TxPending:
-		t.succeed(a)
+	default:
+		t.applied(a, fmt.Errorf("%w: %w", ErrFailed, failure))
 	}
 }
 
-// succeed records that a transaction has taken effect, which proves its nonce used.
-func (t *Trader) succeed(a *Action) {
+// applied records that the sequencer has given a transaction its nonce, so that no other that was
+// signed with that nonce can land. Acceptance is not enough, as what is accepted can still be lost.
+func (t *Trader) applied(a *Action, err error) {
 	if a.done {
 		return
 	}
-	t.conclude(a, nil)
-	a.key.executed = max(a.key.executed, a.nonce+1)
-	t.spend(a)
+	k := a.key
+	rivals := slices.Clone(k.doubts)
+	if a.doubtful { // its nonce may since have been accepted for another
+		rivals = slices.Collect(maps.Values(t.pending))
+	}
+	t.conclude(a, err)
+	k.executed = max(k.executed, a.nonce+1)
+	k.advance(k.executed)
+	for _, rival := range rivals {
+		if rival.key == k && rival.nonce == a.nonce && rival.job == nil {
+			t.conclude(rival, ErrDropped)
+		}
+	}
 }

@@ -50,8 +50,8 @@ func (r ModifyRequest) prepare(t *Trader, _ time.Time) (*Action, error) {
 	}
 	if r.trigger.IsZero() {
 		r.trigger = o.state.TriggerPrice
-		if o.modified != nil && !o.modified.done {
-			r.trigger = o.market.Price(o.modified.body.(sign.ModifyOrder).TriggerPrice) // the streams have yet to show it
+		if last := o.modified; last != nil && (!last.done || last.executed() && last.settled.tick > o.heard.tick) {
+			r.trigger = o.market.Price(last.body.(sign.ModifyOrder).TriggerPrice) // the state has yet to show it
 		}
 	}
 	size, price, trigger, err := ticks(o.market, r.size, r.price, r.trigger)

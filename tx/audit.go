@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -107,6 +106,7 @@ func (t *Trader) dueOrders() []*Order {
 func (t *Trader) dueActions() (actions []*Action) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	defer t.kick()
 	now := time.Now()
 	for _, a := range t.pending {
 		switch {
@@ -155,7 +155,7 @@ func (t *Trader) lookUp(ctx context.Context, endpoint consts.Endpoint, read func
 		}
 	}
 	err := read()
-	if !Absent(err) || endpoint == consts.Tx && errors.Is(err, model.ErrNotFound) {
+	if !rest.Absent(err) || endpoint == consts.Tx && errors.Is(err, model.ErrNotFound) {
 		return err
 	}
 	t.mu.Lock()
@@ -168,11 +168,4 @@ func (t *Trader) mayLookUp() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.halting > 0 || t.audit.allowance.Allow()
-}
-
-// Absent reports whether a read failed because the venue has no such endpoint.
-func Absent(err error) bool {
-	e, ok := errors.AsType[*model.Error](err)
-	return errors.Is(err, rest.ErrBadReply) ||
-		ok && (e.Status == http.StatusNotFound || e.Status == http.StatusForbidden || e.Code == consts.CodeNotFound)
 }

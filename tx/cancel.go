@@ -17,10 +17,11 @@ func (a *Action) scope() []*Order {
 	return a.swept
 }
 
-// follows reports whether the sequencer will have had the order before the cancel.
+// follows reports whether the sequencer will have had the order before the cancel, or never will
+// because the cancel has its nonce.
 func (a *Action) follows(o *Order) bool {
 	p := o.placed
-	return p == nil || p.done && p.settled.tick < a.signed.tick || p.key == a.key && p.nonce < a.nonce
+	return p == nil || p.done && p.settled.tick < a.signed.tick || p.key == a.key && p.nonce <= a.nonce
 }
 
 // cancelAccepted notes which orders a cancel is sure to find, and chases the rest.
@@ -28,7 +29,7 @@ func (t *Trader) cancelAccepted(a *Action) {
 	for _, o := range a.scope() {
 		switch {
 		case o.done:
-		case a.follows(o):
+		case a.follows(o) || o.key != nil && o.key.revoked: // nothing more can land on such a key
 			o.cancel = a
 			o.lookups, o.nextLookup = 0, time.Time{}
 		case !o.cancelled() && (!o.immediate || o.placed.doubtful || o.placed.job != nil):

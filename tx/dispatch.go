@@ -187,7 +187,8 @@ func (t *Trader) ownKey(j *job) (own *key, strict, waits bool) {
 		switch o := a.target; {
 		case o == nil:
 			if len(a.orders) == 0 && !a.cancels { // a setting, of which the last must win
-				own, strict = t.general, t.general != nil
+				own = t.generalKey(nil)
+				strict = own != nil
 			}
 		case !o.left() && !o.done:
 			return nil, false, true
@@ -205,7 +206,7 @@ func (t *Trader) ownKey(j *job) (own *key, strict, waits bool) {
 func (t *Trader) gather(first *job, k *key) []*job {
 	jobs := []*job{first}
 	joins := func(j *job) bool {
-		return !j.batch && !j.alone && j.types[0].Trades() && j.types[0] != consts.TxCancelAll
+		return j.common && !j.alone && j.types[0] != consts.TxCancelAll
 	}
 	if len(t.queue[first.lane]) == 1 || t.socket == nil || !t.cfg.Budget.Tier().HighVolume() || !joins(first) {
 		return jobs

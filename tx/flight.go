@@ -95,12 +95,12 @@ func (t *Trader) transmit(f *flight) {
 
 // appendSigned appends the tx_info of a flight's i-th transaction.
 func (t *Trader) appendSigned(dst []byte, f *flight, i int) ([]byte, error) {
-	tx := t.transaction(f, i)
-	dst, _, err := tx.AppendSigned(dst, f.key.Signer)
+	signature, err := f.key.Signer.Sign(f.actions[i].hash) // only the driver changes a hash
 	if err != nil {
-		err = notSent(fmt.Errorf("signing with key %d: %w", f.key.Index, err))
+		return nil, notSent(fmt.Errorf("signing with key %d: %w", f.key.Index, err))
 	}
-	return dst, err
+	tx := t.transaction(f, i)
+	return tx.AppendInfo(dst, signature), nil
 }
 
 // land takes in a flight's result, which is nil or matches one of the three failures. Only the
@@ -176,6 +176,8 @@ func (t *Trader) turnedBack(j *job, f *flight, err error) {
 		again, j.alone, j.careful = true, false, true
 	case !refused:
 		again = j.cancels || f.socket != nil && f.socket.Err() != nil
+	case t.demote(f.key, refusal):
+		again = true
 	case busy:
 		again = j.cancels
 	case len(f.jobs) > 1: // the fault of some member

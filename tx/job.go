@@ -20,6 +20,7 @@ type job struct {
 	batch    bool // the caller's own batch, which goes whole and over HTTP
 	cancels  bool // true of all its actions, as is the next
 	maker    bool
+	common   bool // a permit for it serves for any other such job, or a socket batch of them
 	lane     lane
 	turn     int64     // its place in the lane
 	deadline time.Time // zero if it waits for ever
@@ -50,6 +51,7 @@ func (t *Trader) newJob(now time.Time, batch bool, actions ...*Action) *job {
 			j.leaveBy(now.Add(cmp.Or(a.within, t.cfg.Deadline)))
 		}
 	}
+	j.common = !batch && t.cfg.Budget.Interchangeable(j.types[0])
 	return j
 }
 
@@ -86,7 +88,7 @@ func (j *job) volume() (units int64) {
 
 // ridesOn reports whether the budget's permit for another job serves for this one.
 func (j *job) ridesOn(other *job) bool {
-	return j == other || j.lane == other.lane && !j.batch && !other.batch && j.types[0].Trades() && other.types[0].Trades()
+	return j == other || j.lane == other.lane && j.common && other.common
 }
 
 func (j *job) unknown(cause error) error {

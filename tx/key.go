@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/ws"
@@ -46,6 +46,7 @@ type key struct {
 	careful bool     // the last is of a careful job
 	held    bool     // scratch for pick
 
+	revoked bool
 	stopped bool
 	lost    int64 // one past the highest nonce whose outcome is unknown
 	wrong   int64 // the lowest nonce refused as wrong
@@ -57,7 +58,49 @@ func (k *key) resume(nonce int64) {
 	k.next, k.accepted, k.stopped, k.lost, k.wrong = nonce, nonce, false, 0, math.MaxInt64
 }
 
-func (k *key) signs(j *job) bool { return j.maker || !k.MakerOnly }
+// advance records that every nonce below one has been accepted.
+func (k *key) advance(nonce int64) {
+	k.accepted, k.next = max(k.accepted, nonce), max(k.next, nonce)
+}
+
+func (k *key) signs(j *job) bool { return !k.revoked && (j.maker || !k.MakerOnly) }
+
+// generalKey returns the first key, other than one, that can sign anything.
+func (t *Trader) generalKey(except *key) *key {
+	for _, k := range t.keys {
+		if k != except && !k.revoked && !k.MakerOnly {
+			return k
+		}
+	}
+	return nil
+}
+
+// The refusals that are the fault of a key.
+const (
+	codeKeyMismatch consts.Code = 21108
+	codeUnknownKey  consts.Code = 21109
+	codeBadKeyIndex consts.Code = 21110
+	codeKeyTooNew   consts.Code = 21136
+	codeMakerOnly   consts.Code = 62007
+)
+
+// demote takes work from a key that the venue finds unfit for it, and reports whether another can
+// do that work. The last general key is kept whatever the venue says, so that callers see why.
+func (t *Trader) demote(k *key, refusal *model.Error) bool {
+	if t.generalKey(k) == nil {
+		return false
+	}
+	switch refusal.Code {
+	case codeMakerOnly:
+		k.MakerOnly = true
+	case codeKeyMismatch, codeUnknownKey, codeBadKeyIndex, codeKeyTooNew, consts.CodeBadSignature:
+		k.revoked = true
+	default:
+		return false
+	}
+	t.cfg.Log.Error().Err(refusal).Uint8("key", k.Index).Msg("other keys take over from this one")
+	return true
+}
 
 // ready reports whether a send could go now without overtaking another. Only one socket keeps order.
 func (k *key) ready(socket *ws.Conn) bool {
@@ -78,9 +121,7 @@ func (t *Trader) account(f *flight, err error) {
 	switch {
 	case err == nil:
 		k.pause = firstResync
-		for _, a := range f.actions {
-			t.spend(a)
-		}
+		k.advance(f.nonce + int64(len(f.actions)))
 	case errors.Is(err, model.ErrUnknown):
 		k.lost = max(k.lost, f.nonce+int64(len(f.actions)))
 	case errors.Is(err, model.ErrBadNonce):
@@ -93,18 +134,6 @@ func (t *Trader) account(f *flight, err error) {
 		k.resume(k.accepted)
 	default:
 		t.running.Go(func() { t.resync(k) })
-	}
-}
-
-// spend records that a transaction has its nonce, so that no other that was signed with it can land.
-func (t *Trader) spend(a *Action) {
-	k := a.key
-	k.accepted = max(k.accepted, a.nonce+1)
-	k.next = max(k.next, k.accepted)
-	for _, rival := range slices.Clone(k.doubts) {
-		if rival != a && rival.nonce == a.nonce {
-			t.conclude(rival, ErrDropped)
-		}
 	}
 }
 
@@ -127,7 +156,7 @@ func (t *Trader) resync(k *key) {
 		nonce, err := t.cfg.REST.NextNonce(budget.WithPriority(t.alive, budget.Cancel), t.cfg.Account, k.Index)
 		t.mu.Lock()
 		if err == nil {
-			t.rewind(k, max(nonce, k.executed))
+			t.rewind(k, nonce)
 			return
 		}
 		if !t.closed {
@@ -146,5 +175,6 @@ func (t *Trader) rewind(k *key, nonce int64) {
 			}
 		}
 	}
+	k.executed = min(k.executed, nonce)
 	k.resume(nonce)
 }

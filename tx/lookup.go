@@ -157,15 +157,17 @@ func (t *Trader) lookUpAction(ctx context.Context, a *Action) error {
 		}
 	case !errors.Is(err, model.ErrNotFound):
 		return err
-	case asked.Sub(a.expires) > clockSlack:
+	case a.passed || asked.Sub(a.expires) > clockSlack:
 		t.conclude(a, t.verdict(a))
+	case a.nonce < a.key.executed: // ask once more, in case the look-up trails the sequencer
+		a.passed, a.nextLookup = true, time.Now().Add(overdue)
 	case a.kind == consts.TxCancelOrder && a.target.cancel == a:
 		t.cancelAgain(a) // a second cancel does no harm, and waiting for certainty might
 	}
 	return nil
 }
 
-// verdict is the outcome of an expired transaction that the venue does not know.
+// verdict is the outcome of a transaction that the venue does not know, and can no longer take.
 func (t *Trader) verdict(a *Action) error {
 	if !a.doubtful && !t.streamed {
 		return ErrUntracked // it was accepted by a venue that tells nothing

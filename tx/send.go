@@ -138,7 +138,7 @@ func (t *Trader) accept(ctx context.Context, batch bool, requests []Request) (*j
 	switch {
 	case t.halted && j.adds():
 		return nil, ErrHalted
-	case !j.maker && t.general == nil:
+	case !j.maker && t.generalKey(nil) == nil:
 		return nil, fmt.Errorf("%w: every key is maker-only", ErrNoKey)
 	}
 	return j, nil
@@ -186,6 +186,7 @@ func (t *Trader) Headroom() Headroom {
 		h.VolumeQuota = balance
 	}
 	h.Orders, h.Next = t.cfg.Budget.Headroom()
+	h.Next = min(h.Next, consts.Period) // the budget may only know that it depends on an answer
 	units, free := volume.Allowance()
 	if free == 0 {
 		units = max(units, 1)

@@ -99,6 +99,7 @@ func (in Inbox) Orders(orders []model.Order, snapshot bool) {
 			o.lookups, o.nextLookup = 0, time.Time{}
 		}
 	}
+	defer t.kick()
 	t.streamed, t.outage = t.streamed || !snapshot, false
 	for i := range orders {
 		t.observe(&orders[i], t.now())
@@ -123,6 +124,7 @@ func (in Inbox) Txs(txs []model.Tx) {
 	t := in.t
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	defer t.kick()
 	for i := range txs {
 		if a := t.pending[parseHash(txs[i].Hash)]; a != nil {
 			t.report(a, &txs[i])
@@ -189,7 +191,7 @@ func (t *Trader) observe(state *model.Order, asOf moment) {
 		t.byIndex[state.Index] = o
 	}
 	if o.placed != nil {
-		t.succeed(o.placed)
+		t.applied(o.placed, nil)
 	}
 	if state.Final() {
 		t.end(o, nil)

@@ -20,7 +20,6 @@ const dialWait = 3 * time.Second
 type Trader struct {
 	cfg     Config
 	keys    []*key
-	general *key // the first that is not maker-only, if any
 	alive   context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -52,9 +51,7 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 	for _, k := range cfg.Keys {
 		t.keys = append(t.keys, &key{Key: k, pause: firstResync})
 	}
-	if i := slices.IndexFunc(t.keys, func(k *key) bool { return !k.MakerOnly }); i >= 0 {
-		t.general = t.keys[i]
-	}
+	t.cfg.Keys = nil // printing the trader would look inside their signers
 	t.alive, t.stop = context.WithCancel(context.Background())
 	dialing, tried := context.WithTimeout(ctx, dialWait)
 	defer tried()

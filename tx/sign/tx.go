@@ -144,10 +144,12 @@ func (t *Tx) AppendSigned(dst []byte, s Signer) ([]byte, Hash, error) {
 	if err != nil {
 		return dst, Hash{}, err
 	}
-	return t.appendInfo(dst, sig), hash, nil
+	return t.AppendInfo(dst, sig), hash, nil
 }
 
-func (t *Tx) appendInfo(dst []byte, sig Signature) []byte {
+// AppendInfo appends t's tx_info with a signature of its [Tx.Hash], for a caller that needs the hash
+// before it signs. It does not validate.
+func (t *Tx) AppendInfo(dst []byte, sig Signature) []byte {
 	_, body := t.describe(make([]field, 0, maxFields))
 	sender, freshness := t.sender(), t.freshness()
 	dst = appendMembers(append(dst, '{'), sender[:])

@@ -97,7 +97,7 @@ func TestTransactionsMatchTheOfficialSigner(t *testing.T) {
 					require.ErrorAs(t, err, new(*FieldError))
 					require.Equal(t, "kept", string(info))
 					sig, _ := signer.Sign(tx.Hash())
-					require.Equal(t, v.TxInfo, string(tx.appendInfo(nil, sig)))
+					require.Equal(t, v.TxInfo, string(tx.AppendInfo(nil, sig)))
 					return
 				}
 				require.NoError(t, err)

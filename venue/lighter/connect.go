@@ -88,14 +88,14 @@ func survey(ctx context.Context, cfg *Config, anonymous *rest.Client) (*findings
 	index := cfg.Credentials.Account
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if found.markets, err = anonymous.Markets(ctx); tx.Absent(err) {
+		if found.markets, err = anonymous.Markets(ctx); rest.Absent(err) {
 			found.markets, err = anonymous.OrderBooks(ctx, model.AllMarkets)
 		}
 		return err
 	})
 	if cfg.trades() {
 		group.Go(func() (err error) {
-			if found.account, err = anonymous.Account(ctx, index); err != nil && !tx.Absent(err) {
+			if found.account, err = anonymous.Account(ctx, index); err != nil && !rest.Absent(err) {
 				return fmt.Errorf("account %d: %w", index, err)
 			}
 			return nil

@@ -1,0 +1,90 @@
+package budget_test
+
+import (
+	"math"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+)
+
+var errNoVolume = &model.Error{Code: consts.CodeTooManyRequests, Message: "Too Many Requests!:  Not enough volume quota"}
+
+// withVolume runs a test on an account whose free transaction has just been used.
+func withVolume(t *testing.T, tier consts.Tier, balance int64, test func(a *budget.Account, units func() int64)) {
+	synctest.Test(t, func(t *testing.T) {
+		b, err := budget.New(budget.Config{})
+		require.NoError(t, err)
+		a, err := b.Account(budget.AccountConfig{L1Address: "0x1", Tier: tier})
+		require.NoError(t, err)
+		a.ClaimVolume(1, false).Settle(model.Receipt{}, nil)
+		if balance >= 0 {
+			a.Volume().Set(balance)
+		}
+		test(a, func() int64 {
+			units, _ := a.Volume().Allowance()
+			return units
+		})
+	})
+}
+
+func TestVolumeFollowsTheVenuesFigureLessWhatIsInFlight(t *testing.T) {
+	withVolume(t, consts.Premium, 10, func(a *budget.Account, units func() int64) {
+		first, second := a.ClaimVolume(3, true), a.ClaimVolume(1, false)
+		require.EqualValues(t, 6, units())
+		first.Settle(model.Receipt{VolumeQuota: new(int64(7))}, nil)
+		require.EqualValues(t, 6, units())
+		second.Settle(model.Receipt{}, model.ErrNotSent)
+		require.EqualValues(t, 7, units())
+	})
+}
+
+func TestAnAbsentVolumeFigureIsNotZero(t *testing.T) {
+	withVolume(t, consts.Premium, 1, func(a *budget.Account, units func() int64) {
+		a.ClaimVolume(1, false).Settle(model.Receipt{Message: `{"ratelimit": "didn't use volume quota"}`}, nil)
+		require.EqualValues(t, 1, units())
+		a.ClaimVolume(1, false).Settle(model.Receipt{}, nil)
+		require.EqualValues(t, math.MaxInt64, units())
+	})
+}
+
+func TestEmptyVolumeIsTestedAfterAFillOrAMinute(t *testing.T) {
+	withVolume(t, consts.Plus, -1, func(a *budget.Account, units func() int64) {
+		a.ClaimVolume(5, true).Settle(model.Receipt{}, errNoVolume)
+		require.Positive(t, units(), "a batch may only have been too large")
+		a.ClaimVolume(1, false).Settle(model.Receipt{}, errNoVolume)
+		_, free := a.Volume().Allowance()
+		require.Equal(t, consts.FreeTxInterval, free)
+		require.Zero(t, units())
+
+		a.Volume().Earned()
+		require.EqualValues(t, 1, units())
+		a.ClaimVolume(1, false).Settle(model.Receipt{}, errNoVolume)
+		time.Sleep(time.Minute - 1)
+		require.Zero(t, units())
+		time.Sleep(1)
+		require.EqualValues(t, 1, units())
+	})
+}
+
+func TestAZeroThatStillPaysIsNotBelieved(t *testing.T) {
+	withVolume(t, consts.Premium, 0, func(a *budget.Account, units func() int64) {
+		for range 3 {
+			a.ClaimVolume(1, false).Settle(model.Receipt{VolumeQuota: new(int64(0))}, nil)
+			require.Positive(t, units())
+		}
+	})
+}
+
+func TestStandardHasNoVolumeQuota(t *testing.T) {
+	withVolume(t, consts.Standard, -1, func(a *budget.Account, _ func() int64) {
+		a.ClaimVolume(1, false).Settle(model.Receipt{VolumeQuota: new(int64(0))}, nil)
+		_, known := a.Volume().Balance()
+		require.False(t, known)
+	})
+}
