@@ -135,7 +135,7 @@ func subscribe[T any](f *Feed, channel string, o options, d decoder[T]) *Stream[
 			f.retire(s, ErrClosed)
 		case isNew && o.auth == private && f.cfg.Token == nil:
 			f.giveUp(s, ErrNoToken)
-		case isNew && len(f.subs) > f.cfg.MaxSubscriptions:
+		case isNew && f.overLimit():
 			f.giveUp(s, fmt.Errorf("%w: the limit is %d", ErrTooMany, f.cfg.MaxSubscriptions))
 		case missedSnapshot:
 			f.repair(s.feeding, errors.New("a new consumer needs a snapshot"))

@@ -59,6 +59,19 @@ func (f *Feed) subscription(channel string) *subscription {
 	return s
 }
 
+// overLimit leaves out the subscriptions that are on their way out, so that a swap always fits.
+func (f *Feed) overLimit() bool {
+	n := len(f.subs)
+	if n > f.cfg.MaxSubscriptions {
+		for _, s := range f.subs {
+			if !s.wanted() {
+				n--
+			}
+		}
+	}
+	return n > f.cfg.MaxSubscriptions
+}
+
 // hold counts a consumer in or out.
 func (f *Feed) hold(s *subscription, o options, n int) {
 	s.consumers += n

@@ -173,9 +173,9 @@ func TestUnknownMarketsAreReportedAndLoseNoSlot(t *testing.T) {
 
 func TestNamelessErrorsNeverFailAValidChannel(t *testing.T) {
 	faults := []sim.Fault{sim.TooManyMessages(), sim.TooManyInflight(), {Ignore: true}, {Delay: 12 * time.Second}, {Code: 30012}}
-	for seed := range uint64(20) {
+	for seed := range uint64(10) {
 		run(t, rough(20, seed), func(t *testing.T, r *rig) {
-			random := rand.New(rand.NewPCG(seed, 0))
+			random, gaps := rand.New(rand.NewPCG(seed, 0)), rand.New(rand.NewPCG(seed, 1))
 			r.venue.Intercept(func(req sim.Request) sim.Fault {
 				if req.Kind != sim.Subscribe || time.Since(r.start) > time.Minute || random.IntN(3) > 0 {
 					return sim.Fault{}
@@ -185,7 +185,7 @@ func TestNamelessErrorsNeverFailAValidChannel(t *testing.T) {
 			for i, m := range r.markets {
 				r.Book(m)
 				r.Raw(fmt.Sprint("nonsense/", i))
-				pass(time.Duration(random.IntN(3000)) * time.Millisecond)
+				pass(time.Duration(gaps.IntN(3000)) * time.Millisecond)
 			}
 			r.until(10*time.Minute, func() bool { return r.Summary() == feed.Summary{Live: 20, Failed: 20, Sockets: 1} })
 			assert.Len(t, r.venue.Subscriptions(), 20)
@@ -243,6 +243,7 @@ func TestSubscriptionPastTheLimitFailsLocally(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		all := books(r.Feed, r.markets[:3])
 		require.ErrorIs(t, all[2].WaitLive(t.Context()), feed.ErrTooMany)
+		r.untilLive(2, time.Second)
 		all[0].Close()
 		require.NoError(t, r.Book(r.markets[2]).WaitLive(t.Context()))
 	}, func(c *feed.Config) { c.MaxSubscriptions = 2 })

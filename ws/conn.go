@@ -156,7 +156,8 @@ func (c *Conn) receive(f Frame) {
 	case Snapshot, Unsubscribed, ChannelError:
 		answered = c.ledger.answer(f)
 	case TxReply:
-		if len(f.ID) == 0 && errors.Is(f.Err, model.ErrThrottled) {
+		// The anonymous account cannot send, so on its socket the refusal is some other account's.
+		if len(f.ID) == 0 && f.Err != nil && c.cfg.Account != c.budget.Anonymous() {
 			c.cfg.Account.Report(f.Err)
 		}
 	case Ping:

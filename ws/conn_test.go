@@ -144,13 +144,22 @@ func TestTransactionsArePipelinedInOrderAndUnpaced(t *testing.T) {
 
 func TestThrottleWithoutAnIDReachesTheBudgetAndTheOwner(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		const throttle = `{"error":{"code":23000,"message":"Too Many Requests!"}`
 		r.dial()
-		r.venue.Sockets()[0].Send(`{"error":{"code":23000,"message":"Too Many Requests!"},"id":"its permit reports this one"}`)
-		r.venue.Sockets()[0].Send(`{"error":{"code":23000,"message":"Too Many Requests!"}}`)
+		r.venue.Sockets()[0].Send(throttle + `}`)
+		pass(0)
+		assert.Zero(t, r.budget.Refusals(), "the anonymous account sent nothing")
+		assert.Equal(t, ws.TxReply, r.frames.all()[1].Kind)
+		require.ErrorIs(t, r.frames.all()[1].Err, model.ErrThrottled)
+
+		var err error
+		r.cfg.Account, err = r.budget.Account(budget.AccountConfig{L1Address: r.venue.Account(100).L1Address, Signer: true})
+		require.NoError(t, err)
+		r.dial()
+		r.venue.Sockets()[1].Send(throttle + `,"id":"its permit reports this one"}`)
+		r.venue.Sockets()[1].Send(throttle + `}`)
 		pass(0)
 		assert.EqualValues(t, 1, r.budget.Refusals())
-		assert.Equal(t, ws.TxReply, r.frames.all()[2].Kind)
-		require.ErrorIs(t, r.frames.all()[2].Err, model.ErrThrottled)
 	})
 }
 

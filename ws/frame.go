@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -44,7 +45,7 @@ type Frame struct {
 	// Channel is as the venue spelled it, if the frame names one. Compare channels by [Key].
 	Channel []byte
 	// ID is the id of the transaction that a TxReply answers. The venue leaves it out of some
-	// refusals; if such a one is a throttle, the Conn has told the budget.
+	// refusals; the Conn has reported such a one to Config.Account, unless that is anonymous.
 	ID []byte
 	// Err is the [*model.Error] of a frame with an "error" field, or why a frame is Malformed.
 	Err error
@@ -121,10 +122,16 @@ func text(d *jx.Decoder) ([]byte, error) {
 	return d.Raw()
 }
 
+// authToken matches both kinds of token, which must not reach an error if the venue quotes one.
+var authToken = regexp.MustCompile(`(ro:\d+:\w+|\d+:\d+):\d+:[[:xdigit:]]{16,}`)
+
 func decodeRefusal(d *jx.Decoder) (refusal *model.Error, err error) {
 	raw, err := d.Raw()
 	if err == nil {
 		err = json.Unmarshal(raw, &refusal)
+	}
+	if refusal != nil {
+		refusal.Message = authToken.ReplaceAllString(refusal.Message, "(a token)")
 	}
 	return refusal, err
 }

@@ -70,6 +70,15 @@ func TestCapturedControlFramesAreRouted(t *testing.T) {
 	}
 }
 
+func TestQuotedTokenStaysOutOfTheError(t *testing.T) {
+	secret := strings.Repeat("5e", 32)
+	for _, token := range []string{"1800000000:100:4:" + secret, "ro:100:single:1800000000:" + secret} {
+		f := ws.Parse([]byte(`{"error":{"code":20013,"message":"invalid auth: ` + token + `"}}`))
+		require.EqualError(t, f.Err, `lighter: code 20013 "invalid auth: (a token)"`)
+		assert.Empty(t, f.Channel)
+	}
+}
+
 func TestRequestsAndRepliesShareAKey(t *testing.T) {
 	assert.Equal(t, ws.Key("candle:1:1m"), ws.Key("candle/1/1m"))
 	assert.Equal(t, ws.Key("account_orders:3"), ws.Key("account_orders/3/100"))
