@@ -93,19 +93,25 @@ func (r *route) open(allowance *ratelimit.Limit) (err error) {
 }
 
 // admit takes the route's limits for a request of size n.
-func (r *route) admit(ctx context.Context, n int64, patient bool) (Permit, error) {
+func (r *route) admit(ctx context.Context, n int64, patient bool) (p Permit, err error) {
 	if n > r.most {
 		return Permit{}, notSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
 	}
-	permit, err := pass(ctx, r.gate.For("", n), patient)
-	if err != nil && r.survives && errors.Is(err, ratelimit.ErrStore) {
-		permit, err = pass(ctx, r.offline.Local().For("", n), patient)
+	for gate, fallback := r.gate, r.survives; ; gate, fallback = r.offline.Local(), false {
+		if patient {
+			p.held, err = gate.For("", n).Wait(ctx)
+		} else {
+			p.held, err = gate.For("", n).Try(ctx)
+		}
+		switch {
+		case err == nil:
+			r.takeNote(n)
+			p.route, p.n = r, n
+			return p, nil
+		case !fallback || !errors.Is(err, ratelimit.ErrStore):
+			return Permit{}, notSent(err)
+		}
 	}
-	if err != nil {
-		return Permit{}, notSent(err)
-	}
-	r.takeNote(n)
-	return Permit{permit, r, n}, nil
 }
 
 // force takes the route's limits for a request that has happened, whether or not there was room.
@@ -119,13 +125,6 @@ func (r *route) takeNote(n int64) {
 		permit := r.note.For("", n).Force()
 		permit.Release()
 	}
-}
-
-func pass(ctx context.Context, gate ratelimit.Gate, patient bool) (ratelimit.Permit, error) {
-	if patient {
-		return gate.Wait(ctx)
-	}
-	return gate.Try(ctx)
 }
 
 func notSent(cause error) error { return fmt.Errorf("%w: %w", model.ErrNotSent, cause) }

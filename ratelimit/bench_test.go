@@ -36,9 +36,11 @@ func BenchmarkAllow(b *testing.B) {
 	benchParallel(b, "x-time-rate", peer.Allow)
 	epoch, word := time.Now(), new(atomic.Int64)
 	benchParallel(b, "clock-and-CAS", func() bool {
-		for now := int64(time.Since(epoch)); !word.CompareAndSwap(word.Load(), now); {
+		for now := int64(time.Since(epoch)); ; {
+			if word.CompareAndSwap(word.Load(), now) {
+				return true
+			}
 		}
-		return true
 	})
 }
 

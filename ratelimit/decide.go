@@ -71,9 +71,10 @@ func (g Gate) take(now Instant, turn uint64) {
 	id := g.gate.pool.ids + turn
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
-		n := l.units(g.n)
-		l.limiter.Take(now, Charge{ID: id, Key: g.key, N: n, At: now})
-		l.counts.Taken += n
+		if n := l.units(g.n); n > 0 || l.spec.Holds {
+			l.limiter.Take(now, Charge{ID: id, Key: g.key, N: n, At: now})
+			l.counts.Taken += n
+		}
 	}
 }
 
@@ -81,6 +82,9 @@ func (g Gate) settle(now Instant, turn uint64, at Instant, o Outcome) {
 	p := g.gate.pool
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
+		if !l.spec.Holds && (o.Sent && o.Used == 0 || l.fixed && l.cost == 0) {
+			continue
+		}
 		l.limiter.Settle(now, Charge{ID: p.ids + turn, Key: g.key, N: l.units(g.n), At: at}, l.outcome(o))
 		if len(l.lines) > 0 {
 			p.queue.promote(l.limit, g.key)

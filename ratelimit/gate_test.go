@@ -159,7 +159,7 @@ func TestIdlenessEarnsOneAllowanceForACrowd(t *testing.T) {
 		for minute := range int64(5) {
 			time.Sleep(time.Minute - 1)
 			require.Equal(t, 60*(minute+1), passed.Load())
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 		crowd.Wait()
 	})

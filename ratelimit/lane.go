@@ -96,8 +96,8 @@ func (h *gate) precedes(g *gate) bool {
 		!slices.ContainsFunc(h.limits, func(l Limit) bool { return g.find(l.limit) == nil })
 }
 
-func (l *lane) less(other *lane) bool { return l.place.before(other.place) }
-func (l *lane) setIndex(i int)        { l.index = i }
+func (l *lane) Less(other *lane) bool { return l.place.before(other.place) }
+func (l *lane) SetIndex(i int)        { l.index = i }
 
 // line holds the lanes that stand at one limit and key.
 type line struct {
@@ -108,26 +108,26 @@ type line struct {
 	index int     // among the timed lines
 }
 
-func (l *line) less(other *line) bool { return l.due < other.due }
-func (l *line) setIndex(i int)        { l.index = i }
+func (l *line) Less(other *line) bool { return l.due < other.due }
+func (l *line) SetIndex(i int)        { l.index = i }
 
 // indexedHeap is a [container/heap] whose items know their position, so that any can be removed.
 type indexedHeap[T interface {
-	less(T) bool
-	setIndex(int)
+	Less(T) bool
+	SetIndex(int)
 }] []T
 
 func (h indexedHeap[T]) Len() int           { return len(h) }
-func (h indexedHeap[T]) Less(i, j int) bool { return h[i].less(h[j]) }
+func (h indexedHeap[T]) Less(i, j int) bool { return h[i].Less(h[j]) }
 
 func (h indexedHeap[T]) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].setIndex(i)
-	h[j].setIndex(j)
+	h[i].SetIndex(i)
+	h[j].SetIndex(j)
 }
 
 func (h *indexedHeap[T]) Push(item any) {
-	item.(T).setIndex(len(*h))
+	item.(T).SetIndex(len(*h))
 	*h = append(*h, item.(T))
 }
 

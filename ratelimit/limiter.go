@@ -29,7 +29,7 @@ type Limiter interface {
 	// Delay returns the least time until c fits: zero, a wait, [UntilRelease] or [Never].
 	// It takes nothing.
 	Delay(now Instant, c Charge) time.Duration
-	// Take charges c. It cannot fail.
+	// Take charges c. It cannot fail. A charge of nothing reaches it only if Spec().Holds is set.
 	Take(now Instant, c Charge)
 	// Settle ends a charge, at most once. It is sure to be called only if Spec().Holds is set, or
 	// for a rollback or a corrected cost.

@@ -120,9 +120,9 @@ func TestACrowdedWindowNeverFreesEarlyAndStaysSmall(t *testing.T) {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	w := ratelimit.NewWindow(ratelimit.PerMinute(releases))
-	for i := range time.Duration(releases) {
-		w.Take(i*gap, unitsOf(1))
-		w.Settle(i*gap, unitsOf(1), sentOutcome)
+	for now := time.Duration(0); now < time.Minute; now += gap {
+		w.Take(now, unitsOf(1))
+		w.Settle(now, unitsOf(1), sentOutcome)
 	}
 	runtime.ReadMemStats(&after)
 	require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(8<<20))
