@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -101,6 +102,13 @@ func (a *Account) Budget() *Budget { return a.budget }
 // Tier returns the tier whose limits apply.
 func (a *Account) Tier() consts.Tier { return a.routes.Load().tier }
 
+// Limits returns the stated figures in force, with the defaults filled in and the share applied.
+func (a *Account) Limits() AccountLimits {
+	limits := a.routes.Load().limits
+	limits.Types = maps.Clone(limits.Types)
+	return limits
+}
+
 // Read admits one REST call that is not a send, and that carries the account's token if it has one.
 func (a *Account) Read(ctx context.Context, endpoint consts.Endpoint, p Priority) (Permit, error) {
 	routes := a.routes.Load()
@@ -119,6 +127,16 @@ func (a *Account) Record(endpoints ...consts.Endpoint) {
 		permit := routes.read.at(Order).force(routes.cost(endpoint))
 		permit.Release()
 	}
+}
+
+// RecordSend charges a send that has already left.
+func (a *Account) RecordSend(types ...consts.TxType) error {
+	r, n, err := a.sendRoute(Order, types)
+	if err == nil {
+		permit := r.force(n)
+		permit.Release()
+	}
+	return err
 }
 
 // Send admits one request, by either transport, that carries transactions of the given types.

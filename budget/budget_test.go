@@ -94,7 +94,7 @@ func (admit admission) waits(t *testing.T) time.Duration {
 	return time.Since(start)
 }
 
-const almostAMinute = time.Minute - time.Millisecond
+const almostAPeriod = time.Minute - time.Millisecond
 
 func usageOf(t *testing.T, b *budget.Budget, name string) budget.Usage {
 	t.Helper()
@@ -155,13 +155,13 @@ func TestPremiumKeepsReadsAndSendsApart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := trader(t, consts.Premium)
 		require.Equal(t, 65, ordering(a).now(t))
-		require.Equal(t, 3920-65, ordering(a).within(t, almostAMinute))
+		require.Equal(t, 3920-65, ordering(a).within(t, almostAPeriod))
 		require.Equal(t, 13, reading(a, consts.Account, budget.Normal).now(t))
 		require.Positive(t, sending(a, budget.CancelAll, consts.TxCancelAll).now(t))
 		require.EqualValues(t, 4000, usageOf(t, a.Budget(), "0xab/sends").Used)
 
 		a = trader(t, consts.Premium)
-		require.Equal(t, 78, reading(a, consts.Account, budget.Normal).within(t, almostAMinute))
+		require.Equal(t, 78, reading(a, consts.Account, budget.Normal).within(t, almostAPeriod))
 		require.Equal(t, 65, ordering(a).now(t))
 		require.Equal(t, 100, reading(a, consts.NextNonce, budget.Order).now(t))
 		require.Zero(t, usageOf(t, a.Budget(), "ip/frames").Used)
@@ -186,7 +186,7 @@ func TestReadsPayTheirWeightOnEveryTier(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			for p, want := range map[budget.Priority]int{budget.Normal: c.usual, budget.Cancel: c.urgent} {
 				a := accountIn(t, freshBudget(t, budget.Config{}), budget.AccountConfig{Tier: c.tier})
-				require.Equal(t, want, reading(a, c.endpoint, p).within(t, almostAMinute), "%+v", c)
+				require.Equal(t, want, reading(a, c.endpoint, p).within(t, almostAPeriod), "%+v", c)
 			}
 		})
 	}
@@ -209,12 +209,14 @@ func TestSubAccountsShareTheirAddress(t *testing.T) {
 	first := accountIn(t, b, budget.AccountConfig{})
 	_, known := b.FindAccount("0xab")
 	require.False(t, known, "its tier has not been stated")
-	first.Record(consts.Account, consts.AccountLimits)
+	first.Record(consts.Account)
+	require.NoError(t, first.RecordSend(consts.TxCreateOrder))
 
 	second, err := b.Account(budget.AccountConfig{L1Address: " 0xab", Tier: consts.Premium, Limits: budget.AccountLimits{Sends: 8000}})
 	require.NoError(t, err)
 	require.Same(t, first, second)
 	require.Equal(t, consts.Premium, first.Tier())
+	require.EqualValues(t, 160, first.Limits().CancelReserve)
 	require.EqualValues(t, 800, usageOf(t, b, "0xab/requests").Used, "what it spent as Standard still counts")
 
 	_, err = b.Account(budget.AccountConfig{L1Address: "0xab", Tier: consts.Plus})
@@ -300,7 +302,7 @@ func TestABudgetCanTakeAShareOrStartSpent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		half := freshBudget(t, budget.Config{Share: 0.5})
 		require.Equal(t, 25, subscribing(half).now(t))
-		require.Equal(t, 100-4-25, subscribing(half).within(t, almostAMinute))
+		require.Equal(t, 100-4-25, subscribing(half).within(t, almostAPeriod))
 		require.Equal(t, 20-4, ordering(accountIn(t, half, budget.AccountConfig{})).now(t))
 
 		spent := freshBudget(t, budget.Config{StartSpent: true})
@@ -368,7 +370,7 @@ func TestASlotIsFreedExactlyOnce(t *testing.T) {
 
 		time.Sleep(10*time.Second - 2)
 		require.EqualValues(t, 33, inFlight())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.Zero(t, inFlight())
 		require.Len(t, expired, 33)
 		frames[2].Answered()

@@ -91,8 +91,8 @@ func TestRepeatedRefusalsDoubleThePauseAndThoseWithinOneAreOneEvent(t *testing.T
 			}
 			return subscribing(b).waits(t)
 		}
-		for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 32, 60, 60} {
-			require.Equal(t, seconds*time.Second, refuse())
+		for _, seconds := range []int{1, 2, 4, 8, 16, 32, 60, 60} {
+			require.Equal(t, time.Duration(seconds)*time.Second, refuse())
 		}
 		require.EqualValues(t, 1, usageOf(t, b, "ip/frames/in-flight").Limit)
 		time.Sleep(3*time.Minute + time.Second)
