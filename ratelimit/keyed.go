@@ -153,9 +153,13 @@ func (k *Keyed) Delay(now Instant, c Charge) time.Duration {
 }
 
 // Explain implements [Explainer].
-func (k *Keyed) Explain(_ Instant, key string) error {
-	if k.full() && k.find(key) == k.blank {
+func (k *Keyed) Explain(now Instant, key string) error {
+	l := k.find(key)
+	if k.full() && l == k.blank {
 		return ErrTooManyKeys
+	}
+	if explainer, ok := l.(Explainer); ok {
+		return explainer.Explain(now, key)
 	}
 	return nil
 }

@@ -1,10 +1,15 @@
 package ratelimit
 
-import "iter"
+import (
+	"iter"
+	"time"
+)
 
 const (
 	shardKeys = 512 // in each shard of a full table, which bounds the work of one request
 	maxShards = 1 << 14
+	// sweepRest follows a sweep that found nothing, so that a flood of new keys cannot hog the pool's lock.
+	sweepRest = 100 * time.Microsecond
 )
 
 // keyTable holds a state for each key's hash, and makes room by dropping states that owe nothing.
@@ -15,7 +20,8 @@ type keyTable[S any] struct {
 	idle      func(now Instant, state S) bool
 	shards    []keyShard[S]
 	count     int
-	hand      int          // the shard that a full table swept last
+	hand      int // the shard that a full table swept last
+	restUntil Instant
 	survivors []keySlot[S] // scratch
 }
 
@@ -77,9 +83,13 @@ func (t *keyTable[S]) put(now Instant, hash uint64, state S, most int) {
 
 // sweepNext sweeps the shards in turn, one each call.
 func (t *keyTable[S]) sweepNext(now Instant) {
-	if t.count > 0 {
-		t.hand = (t.hand + 1) % len(t.shards)
-		t.sweep(now, &t.shards[t.hand])
+	before := t.count
+	if before == 0 || now < t.restUntil {
+		return
+	}
+	t.hand = (t.hand + 1) % len(t.shards)
+	if t.sweep(now, &t.shards[t.hand]); t.count == before && len(t.shards) > 1 { // one shard is small, and stays exact
+		t.restUntil = now + sweepRest
 	}
 }
 

@@ -231,6 +231,20 @@ func TestRequestsCanBeKeyedAndWeighed(t *testing.T) {
 	})
 }
 
+func TestKeyedLearnersFollowEachKeysOwnHeaders(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		learner := func(ratelimit.Quota) *httplimit.Learner { return httplimit.NewLearner(httplimit.Headers{}) }
+		c := client(t, httplimit.TransportConfig{
+			Base: replying(200, []string{"X-RateLimit-Remaining", "0", "X-RateLimit-Reset", "10"}),
+			Gate: composed(t, ratelimit.NewKeyed(learner, ratelimit.Unlimited)),
+			For:  func(r *http.Request) (string, int64) { return r.URL.Path, 1 },
+		})
+		waits(t, c, 1)
+		assert.Zero(t, timed(t.Context(), t, c, http.MethodGet, "/other"))
+		assert.Equal(t, []float64{10}, waits(t, c, 1))
+	})
+}
+
 func TestSlotIsHeldUntilTheBodyEnds(t *testing.T) {
 	gate := composed(t, ratelimit.NewInflight(ratelimit.Concurrent(1)))
 	c := client(t, httplimit.TransportConfig{Gate: gate})
