@@ -47,7 +47,7 @@ var quotaChecks = []check{
 	}},
 	{"more operations than the allowance never fit", func(t *trial) {
 		t.openSlow()
-		if err := t.refused(allowance + 1); !errors.Is(err, ratelimit.ErrBadCost) {
+		if err := t.refused(allowance + 1).Reason; !errors.Is(err, ratelimit.ErrBadCost) {
 			t.Errorf("got %v, want a bad cost", err)
 		}
 		t.leaves(key, allowance)

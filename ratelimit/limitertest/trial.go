@@ -68,8 +68,8 @@ func (t *trial) spend(n int64) {
 	}
 }
 
-// refused returns the refusal of n units.
-func (t *trial) refused(n int64) *ratelimit.LimitError {
+// refused checks that n units are refused, and returns why.
+func (t *trial) refused(n int64) ratelimit.LimitError {
 	t.Helper()
 	t.flush()
 	_, err := t.observer.For(key, n).Try(t.Context())
@@ -77,7 +77,7 @@ func (t *trial) refused(n int64) *ratelimit.LimitError {
 	if !ok {
 		t.Fatalf("asking for %d: got %v, want a refusal", n, err)
 	}
-	return refusal
+	return *refusal
 }
 
 // leaves checks that exactly n more units can be taken under a key, by taking them.
