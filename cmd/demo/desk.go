@@ -58,22 +58,15 @@ func newDesk(ctx context.Context, client *lighter.Client, account model.AccountI
 	d := &desk{client: client, market: markets[i], log: log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})}
 
 	// In the budget's own pool, so that processes which share the reserve share this too.
-	pool := client.Budget.Budget().Pool()
-	slots := ratelimit.NewInflight(ratelimit.Concurrent(cancelReserve(client.Budget.Tier())))
+	pool, limits := client.Budget.Budget().Pool(), client.Budget.Limits()
+	slots := pool.Add(fmt.Sprint("account ", account, "/open orders"),
+		ratelimit.NewInflight(ratelimit.Concurrent(limits.CancelReserve-limits.CancelAllReserve)))
 	var err error
-	if d.open, err = pool.Gate(ratelimit.GateConfig{MaxWaiters: maxLoops}, pool.Add(fmt.Sprint("account ", account, "/open orders"), slots)); err != nil {
+	if d.open, err = pool.Gate(ratelimit.GateConfig{MaxWaiters: maxLoops}, slots); err != nil {
 		return nil, err
 	}
 	d.reprice(ctx)
 	return d, nil
-}
-
-// cancelReserve returns how many sends a minute the budget keeps from orders for single cancels.
-func cancelReserve(tier consts.Tier) int64 {
-	if tier.HighVolume() {
-		return 76
-	}
-	return 3
 }
 
 // shift is the three ends of a run, in the order in which they come.
@@ -126,6 +119,9 @@ func (d *desk) work(s shift, end time.Time) {
 			sleep(s.starting, max(pauses.NextBackOff(), d.client.Headroom().Next, retryAfter(err)))
 		}
 	}
+	if s.starting.Err() == nil {
+		d.log.Error().Msgf("a worker has stopped, since it could not cancel %d orders", len(stranded))
+	}
 	<-s.starting.Done()
 	stranded = slices.DeleteFunc(stranded, func(o *tx.Order) bool { return d.cancel(s.cancelling, o) })
 	d.mu.Lock()
@@ -142,7 +138,7 @@ func (d *desk) round(s shift, end time.Time) (*tx.Order, error) {
 	}
 	defer slot.Release()
 	wait := time.Until(end)
-	if wait <= 0 {
+	if wait <= 0 { // which Within would take for the default
 		return nil, context.DeadlineExceeded
 	}
 	// Waiting in the queue, for the whole run if need be, takes each place in the budget as it comes free.
@@ -223,11 +219,10 @@ func (d *desk) count(what string, err error) {
 }
 
 func (d *desk) report() report {
-	subs := d.client.Feed.Summary()
-	return report{
-		Live: subs.Live, Stale: subs.Stale, Reads: d.reads.Load(), Throttled: d.client.Budget.Budget().Refusals(),
-		Accepted: d.accepted.Load(), Rejected: d.rejected.Load(), Unknown: d.unknown.Load(), NotSent: d.notSent.Load(),
-	}
+	r := reportOf(d.client)
+	r.Reads, r.Accepted, r.Rejected = d.reads.Load(), d.accepted.Load(), d.rejected.Load()
+	r.Unknown, r.NotSent = d.unknown.Load(), d.notSent.Load()
+	return r
 }
 
 // close closes the client after a run, and returns the run's orders that may still be open.

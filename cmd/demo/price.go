@@ -19,7 +19,7 @@ const bookWait = 3 * time.Second
 func (d *desk) reprice(ctx context.Context) {
 	reference := d.marketPrice(budget.WithPriority(ctx, budget.Order))
 	if reference.IsZero() {
-		if d.order.Load() != nil {
+		if d.order.Load() != nil || ctx.Err() != nil { // the run goes on as it was, or not at all
 			return
 		}
 		d.log.Warn().Msgf("found no price for %s, so bids go at its lowest tick", d.market.Symbol)

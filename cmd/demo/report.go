@@ -1,18 +1,21 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/paceline/paceline/venue/lighter"
 )
 
 // runFlags are those of the commands that run for a time and then report.
 type runFlags struct {
 	venueFlags
 	For   time.Duration `default:"30s" placeholder:"D" help:"How long to run, from the start (${default})."`
-	Redis string        `placeholder:"URL" help:"Share the budget with other processes through this Redis server."`
+	Redis redisURL      `placeholder:"URL" help:"Share the budget with other processes through this Redis server."`
 	JSON  bool          `help:"Print the result as one JSON object."`
 }
 
@@ -21,6 +24,30 @@ func (f runFlags) check() error {
 		return errors.New("--for must be above zero")
 	}
 	return nil
+}
+
+// connect is [target.connect] for a run. One that never starts still owes a program its JSON,
+// since the count of throttles may be the reason.
+func (f runFlags) connect(ctx context.Context, con *console, t *target) (*lighter.Client, error) {
+	client, err := t.connect(ctx)
+	if err != nil && f.JSON {
+		_ = report{Throttled: t.Budget.Refusals()}.print(con.stdout, f.JSON) // err says more
+	}
+	return client, err
+}
+
+// follow shows a run's progress until stop is called.
+func (f runFlags) follow(con *console, client *lighter.Client, end time.Time, current func() report) (stop func()) {
+	con.terminal = con.terminal && !f.JSON
+	return con.show(func(width, _ int) string {
+		r := current()
+		return fmt.Sprintf("\n%s  %d transactions accepted, %d reads, %s\n%s",
+			heading.Render(max(time.Until(end), 0).Round(time.Second).String()+" left"),
+			r.Accepted, r.Reads, refusedText(r.Throttled), clientBars(width, client))
+	}, func() {
+		r := current()
+		con.log.Info().Msgf("%d live, %d stale, %d reads, %d accepted, %d throttled", r.Live, r.Stale, r.Reads, r.Accepted, r.Throttled)
+	})
 }
 
 // report is the result of a storm or of trading.
@@ -33,6 +60,12 @@ type report struct {
 	Unknown   int64 `json:"unknown"`
 	NotSent   int64 `json:"not_sent"`
 	Throttled int64 `json:"throttled"`
+}
+
+// reportOf returns a report with what the client counts itself.
+func reportOf(client *lighter.Client) report {
+	subs := client.Feed.Summary()
+	return report{Live: subs.Live, Stale: subs.Stale, Throttled: client.Budget.Budget().Refusals()}
 }
 
 func (r report) String() string {

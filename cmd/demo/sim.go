@@ -8,16 +8,19 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
+const defaultMarkets = 600
+
 type simCmd struct {
 	Listen    string        `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to serve on (${default}). Port 0 takes a free one."`
 	Tier      consts.Tier   `default:"standard" placeholder:"T" help:"The account's tier: standard, plus, premium or builder (${default})."`
-	Markets   int           `default:"600" placeholder:"N" help:"How many markets to list (${default})."`
+	Markets   int           `default:"${markets}" placeholder:"N" help:"How many markets to list (${default})."`
 	Algorithm string        `default:"rolling" enum:"rolling,fixed,bucket" help:"How limits are counted: a rolling or fixed window, or a token bucket (${default})."`
 	Jitter    time.Duration `default:"20ms" placeholder:"D" help:"The most that the network adds each way (${default})."`
 	Ack       time.Duration `default:"400ms" placeholder:"D" help:"The median wait for the answer to a subscribe (${default})."`
@@ -70,18 +73,22 @@ func (c *simCmd) introduce(w io.Writer, venue *lightertest.Venue) {
 	if venue.ChainID() != consts.Mainnet.ChainID {
 		at += fmt.Sprint(" --chain-id ", venue.ChainID())
 	}
-	fmt.Fprintf(w, `A simulated venue is at %[1]s, with %[2]d markets and a %[3]v account.
-The key works only here. Ctrl-C ends it.
+	var others strings.Builder // processes that trade side by side need a key each
+	for _, other := range venue.Keys(key.Account)[1:] {
+		fmt.Fprintf(&others, "# key %d: %s\n", other.Key, other.Secret)
+	}
+	fmt.Fprintf(w, `A simulated venue is at %[1]s until Ctrl-C.
+It has %[2]d markets and a %[3]v account, whose keys work only here.
 
 export LIGHTER_ACCOUNT_INDEX=%[4]d
 export LIGHTER_API_KEY_INDEX=%[5]d
 export LIGHTER_API_SECRET=%[6]s
-
+%[8]s
 go run ./cmd/demo watch %[7]s ETH
 go run ./cmd/demo storm %[7]s --subs 100 --for 30s
 go run ./cmd/demo trade %[7]s --tier %[3]v --for 30s
 go run ./cmd/gateway --upstream %[1]s --listen 127.0.0.1:8081
-`, venue.URL(), c.Markets, c.Tier, key.Account, key.Key, key.Secret, at)
+`, venue.URL(), c.Markets, c.Tier, key.Account, key.Key, key.Secret, at, &others)
 }
 
 func printStats(w io.Writer, s lightertest.Stats) {

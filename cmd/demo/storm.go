@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/feed"
@@ -23,14 +24,15 @@ func (c *stormCmd) Validate() error {
 }
 
 func (c *stormCmd) Run(ctx context.Context, con *console) error {
-	ctx, cancel := context.WithTimeout(ctx, c.For)
+	end := time.Now().Add(c.For)
+	ctx, cancel := context.WithDeadline(ctx, end)
 	defer cancel()
 	t, err := c.open(ctx, con, c.Redis, simulated((c.Subs+1)/2, 0))
 	if err != nil {
 		return err
 	}
 	defer t.close()
-	client, err := t.connect(ctx)
+	client, err := c.connect(ctx, con, t)
 	if err != nil {
 		return err
 	}
@@ -39,9 +41,10 @@ func (c *stormCmd) Run(ctx context.Context, con *console) error {
 	if made := subscribe(client, c.Subs); made < c.Subs {
 		con.log.Warn().Msgf("the venue's markets give only %d subscriptions", made)
 	}
+	stop := c.follow(con, client, end, func() report { return reportOf(client) })
 	<-ctx.Done()
-	subs := client.Feed.Summary()
-	return report{Live: subs.Live, Stale: subs.Stale, Throttled: t.Budget.Refusals()}.print(con.stdout, c.JSON)
+	stop()
+	return reportOf(client).print(con.stdout, c.JSON)
 }
 
 // subscribe asks for each market's book and trades, in id order, and returns how many of n it

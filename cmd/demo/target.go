@@ -39,6 +39,16 @@ func (v venueURL) local() bool {
 	return err == nil && addr.IsLoopback()
 }
 
+// redisURL may hold a password. An empty one, as an unset shell variable gives, must not quietly share nothing.
+type redisURL string
+
+func (r *redisURL) UnmarshalText(text []byte) error {
+	if *r = redisURL(text); *r == "" {
+		return errors.New("want a URL, such as redis://127.0.0.1:6379")
+	}
+	return nil
+}
+
 // venueFlags say which venue a command runs against.
 type venueFlags struct {
 	URL     venueURL `placeholder:"U" help:"The venue's REST base, such as http://127.0.0.1:8080."`
@@ -53,7 +63,7 @@ type target struct {
 }
 
 // open prepares to reach the venue, and sends it nothing. If there is no URL, it starts the simulator.
-func (f venueFlags) open(ctx context.Context, con *console, redisURL string, simulated lightertest.Config) (_ *target, err error) {
+func (f venueFlags) open(ctx context.Context, con *console, redis redisURL, simulated lightertest.Config) (_ *target, err error) {
 	t := &target{Config: lighter.Config{ChainID: f.ChainID, DialContext: con.dial, Logger: &con.log}}
 	defer func() {
 		if err != nil {
@@ -73,8 +83,8 @@ func (f venueFlags) open(ctx context.Context, con *console, redisURL string, sim
 	t.URL = f.URL.url.String()
 
 	var settings budget.Config
-	if redisURL != "" {
-		store, err := redislimit.Open(ctx, redislimit.Config{URL: redisURL, Namespace: f.URL.url.Host})
+	if redis != "" {
+		store, err := redislimit.Open(ctx, redislimit.Config{URL: string(redis), Namespace: f.URL.url.Host})
 		if err != nil {
 			return nil, fmt.Errorf("--redis: %w", err)
 		}

@@ -43,7 +43,7 @@ func (c *tradeCmd) Run(ctx context.Context, con *console) error {
 	if err := t.signIn(); err != nil {
 		return err
 	}
-	client, err := t.connect(starting)
+	client, err := c.connect(starting, con, t)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,9 @@ func (c *tradeCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 
+	stop := c.follow(con, client, end, d.report)
 	d.run(ctx, end, c.Workers, c.Readers)
+	stop()
 	result := d.report()
 	left := d.close()
 	for _, order := range left {
