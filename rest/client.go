@@ -81,14 +81,16 @@ func New(cfg Config) (*Client, error) {
 		maxReply: min(cmp.Or(cfg.MaxReply, DefaultMaxReply), 1<<62), // leaves room to read one byte more
 	}
 	if cfg.Transport == nil {
-		c.own = newTransport(cfg.Dial)
+		c.own = NewTransport(cfg.Dial)
 		cfg.Transport = c.own
 	}
 	c.paced = cfg.Account.Transport(bounded{cfg.Transport, cmp.Or(cfg.Timeout, DefaultTimeout), c.maxReply})
 	return c, nil
 }
 
-func newTransport(dial func(context.Context, string, string) (net.Conn, error)) *http.Transport {
+// NewTransport returns the unpaced transport that a [Client] has by default. A nil dial means the
+// network, through the proxy that the environment names.
+func NewTransport(dial func(context.Context, string, string) (net.Conn, error)) *http.Transport {
 	t := &http.Transport{
 		DialContext:         dial,
 		ForceAttemptHTTP2:   true,
