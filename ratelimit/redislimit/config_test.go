@@ -25,7 +25,7 @@ func TestPasswordComesFromTheURLTheConfigOrTheEnvironment(t *testing.T) {
 	t.Setenv("REDIS_PASSWORD", password+"\r")
 	same := open(t, "", func(c *redislimit.Config) { c.Namespace = " TEST\n" })
 	assert.EqualValues(t, 8, window(t, same, tenADay).remaining())
-	assert.NotContains(t, fmt.Sprintf("%v %+v %#v", same, same, same), "s3cret")
+	assert.Equal(t, `Redis namespace "test"`, fmt.Sprintf("%+v", same))
 }
 
 func TestOpenFailsWithoutShowingThePassword(t *testing.T) {

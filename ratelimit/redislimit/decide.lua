@@ -12,7 +12,7 @@
 
 local call, pack, read, max, min = redis.call, struct.pack, struct.unpack, math.max, math.min
 
-local WINDOW, INFLIGHT, GCRA, BUCKET = 1, 2, 3, 4
+local WINDOW, GCRA, BUCKET = 1, 3, 4 -- 2 is work in flight; 5, a cooldown, counts nothing
 local WELCOME = 400000 -- the hold on an empty namespace: two heartbeats of any process that outlived it
 local RECOVERY = 1500000 -- the hold once one has shown that data was lost
 local MEMORY = '600000' -- milliseconds for which the server remembers a silent process
@@ -96,6 +96,10 @@ local function delay(l, short)
 end
 
 -- Load each limit, bring it up to the present, and apply the process's news.
+--
+-- level, at   a bucket's spent units and their time, or a window's running total and last entry
+-- holders     by process: {units, end of the lease}
+-- turns       by process and reserve: {process, reserve, units, last served, end}
 
 local limits, logs = {false}, 2 + limitCount
 for i = 1, limitCount do

@@ -113,12 +113,12 @@ func (s shared) comesTo(n int64) {
 	s.tb.Fatalf("%d units remain, want %d (error: %v)", got, n, err)
 }
 
-func (s shared) refused(n int64) *ratelimit.LimitError {
+func (s shared) refused(n int64) ratelimit.LimitError {
 	s.tb.Helper()
 	_, err := s.For("", n).Try(s.tb.Context())
 	refusal, ok := errors.AsType[*ratelimit.LimitError](err)
 	require.True(s.tb, ok, "got %v, want a refusal", err)
-	return refusal
+	return *refusal
 }
 
 func (s shared) await(n int64) {

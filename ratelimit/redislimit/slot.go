@@ -41,10 +41,12 @@ func (id limitID) field() string { return string(id.Kind) + ":" + escape(id.Name
 
 type slotID struct {
 	limitID
-	key string
+	key string // escaped, and so short
 }
 
-func idOf(c *ratelimit.Claim) slotID { return slotID{limitID{c.Spec.Kind, c.Limit}, c.Charge.Key} }
+func idOf(c *ratelimit.Claim) slotID {
+	return slotID{limitID{c.Spec.Kind, c.Limit}, escape(c.Charge.Key)}
+}
 
 // keyPrefix holds the hash tag, which puts all of a namespace on one node of a cluster.
 func keyPrefix(namespace string) string {
@@ -116,7 +118,7 @@ func (s *Store) slot(c *ratelimit.Claim) *slot {
 			return nil
 		}
 		sl = &slot{slotID: id, kind: k, field: id.field()}
-		sl.stateKey = s.prefix + sl.field + ":" + escape(id.key)
+		sl.stateKey = s.prefix + sl.field + ":" + id.key
 		if id.Kind == ratelimit.KindWindow {
 			sl.logKey = sl.stateKey + ":log"
 		}

@@ -81,6 +81,9 @@ func (s *Store) join(ctx context.Context) error {
 	}
 }
 
+// String implements [fmt.Stringer], so that printing a Store reads nothing that changes.
+func (s *Store) String() string { return s.config.String() }
+
 // Close sends what the server has not heard yet, and reports if it could not within about the
 // timeout. Permits that are still open end when the lease does.
 func (s *Store) Close() error { return s.shutDown(s.config.Timeout) }
