@@ -1,0 +1,225 @@
+// Package accounts finds the limits that pay for each request.
+//
+// A request names an account, and the venue counts by L1 address and tier. A [Directory] looks
+// those up in the background. Until it knows, an account spends limits that all unknown accounts
+// share, and takes what it spent along when it moves to its own. Clients can name any account, so
+// the accounts that are kept and the rate of look-ups are both bounded.
+package accounts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/cmd/gateway/internal/fair"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// Directory admits requests on the limits of the accounts that they name. It is safe for
+// concurrent use.
+type Directory struct {
+	budget    *budget.Budget
+	venueURL  string
+	transport http.RoundTripper
+	log       zerolog.Logger
+
+	lookups ratelimit.Gate
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	config    Config
+	accounts  map[model.AccountIndex]*account
+	addresses map[string]*address
+	unknown   *address
+	dials     history
+}
+
+// address is one set of limits.
+type address struct {
+	*budget.Account
+	name     string
+	reported consts.Tier
+	signer   bool
+	orders   fair.Shares
+}
+
+// account is what is known of one account index. The Directory's lock guards it.
+type account struct {
+	index  model.AccountIndex
+	stated Stated
+	payer  *address
+	used   time.Time
+	signer bool
+	spent  history // while its address is unknown
+
+	l1Address string
+	reported  consts.Tier
+	lookup
+	doubted map[uint8]time.Time // until when, for each key whose token the venue has turned down
+}
+
+// New returns a Directory that makes its look-ups through the transport. It must be closed.
+func New(b *budget.Budget, venueURL string, transport http.RoundTripper, config Config, log zerolog.Logger) (*Directory, error) {
+	lookups, err := ratelimit.Compose(ratelimit.NewWindow(ratelimit.PerMinute(lookupsPerMinute)))
+	if err != nil {
+		return nil, err
+	}
+	d := &Directory{
+		budget: b, venueURL: venueURL, transport: transport, log: log, lookups: lookups,
+		accounts: map[model.AccountIndex]*account{}, addresses: map[string]*address{},
+	}
+	if d.unknown, err = d.address("unknown"); err != nil {
+		return nil, err
+	}
+	d.ctx, d.stop = context.WithCancel(context.Background())
+	return d, d.Configure(config)
+}
+
+// Close ends the look-ups that are under way.
+func (d *Directory) Close() {
+	d.mu.Lock()
+	d.stop()
+	d.mu.Unlock()
+	d.running.Wait()
+}
+
+// Configure puts new settings in force, and keeps what was spent.
+func (d *Directory) Configure(config Config) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.config = config
+	for _, a := range d.accounts {
+		a.stated = Stated{}
+	}
+	for _, s := range config.Accounts {
+		if d.accounts[*s.Index] == nil {
+			d.accounts[*s.Index] = &account{index: *s.Index, payer: d.unknown}
+		}
+		d.accounts[*s.Index].stated = s
+	}
+	var errs []error
+	for _, a := range d.accounts {
+		errs = append(errs, d.place(a))
+	}
+	for _, addr := range d.addresses {
+		errs = append(errs, d.restate(addr))
+	}
+	return errors.Join(errs...)
+}
+
+// find returns an account. If there is no room to keep one more, it returns one that is never
+// looked up. This and the other methods below need the lock.
+func (d *Directory) find(index model.AccountIndex) *account {
+	a := d.accounts[index]
+	if a == nil {
+		a = &account{index: index, payer: d.unknown}
+		if len(d.accounts) < d.config.MaxAccounts+len(d.config.Accounts) || d.evict() {
+			d.accounts[index] = a
+		}
+	}
+	a.used = time.Now()
+	return a
+}
+
+// evict forgets the longest unused of the accounts that the venue has told nothing about.
+func (d *Directory) evict() bool {
+	var oldest *account
+	for _, a := range d.accounts {
+		if a.payer == d.unknown && a.stated.Index == nil && a.done == nil && (oldest == nil || a.used.Before(oldest.used)) {
+			oldest = a
+		}
+	}
+	if oldest != nil {
+		delete(d.accounts, oldest.index)
+	}
+	return oldest != nil
+}
+
+func (a *account) knownAddress() string { return cmp.Or(a.stated.address(), a.l1Address) }
+
+// place moves an account to the limits that what is known of it calls for.
+func (d *Directory) place(a *account) error {
+	name := a.knownAddress()
+	if name == "" && cmp.Or(a.stated.Tier, a.reported) != 0 {
+		name = standIn(a.index)
+	}
+	if name == "" {
+		return nil
+	}
+	to, err := d.address(name)
+	if err != nil {
+		return err
+	}
+	from := a.payer
+	a.payer, to.reported = to, cmp.Or(a.reported, to.reported)
+	if err = d.restate(to); from != to {
+		a.spent.chargeTo(to)
+	}
+	return errors.Join(err, d.noteSigner(a))
+}
+
+func (d *Directory) address(name string) (*address, error) {
+	if addr := d.addresses[name]; addr != nil {
+		return addr, nil
+	}
+	limits, err := d.budget.Account(budget.AccountConfig{L1Address: name})
+	if err != nil {
+		return nil, err
+	}
+	addr := &address{Account: limits, name: name}
+	d.addresses[name] = addr
+	d.dials.chargeTo(addr)
+	return addr, nil
+}
+
+// restate gives an address its figures.
+func (d *Directory) restate(addr *address) error {
+	var stated Stated
+	for _, s := range d.config.Accounts {
+		if s.Tier != 0 && d.accounts[*s.Index].payer == addr {
+			stated = s
+			break
+		}
+	}
+	return addr.Configure(d.config.figures(stated, addr.reported))
+}
+
+// noteSigner makes the reads of an address leave room for orders, once one of its accounts can sign.
+func (d *Directory) noteSigner(a *account) (err error) {
+	if a.signer && !a.payer.signer {
+		a.payer.signer = true
+		_, err = d.budget.Account(budget.AccountConfig{L1Address: a.payer.name, Signer: true})
+	}
+	return err
+}
+
+// Status says which limits an account spends.
+type Status struct {
+	Index  model.AccountIndex `json:"index"`
+	Limits string             `json:"limits"` // how their names begin: an L1 address, once that is known
+	Tier   consts.Tier        `json:"tier"`
+}
+
+// Status lists the accounts by index.
+func (d *Directory) Status() []Status {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	all := []Status{}
+	for _, index := range slices.Sorted(maps.Keys(d.accounts)) {
+		payer := d.accounts[index].payer
+		all = append(all, Status{index, payer.name, payer.Tier()})
+	}
+	return all
+}

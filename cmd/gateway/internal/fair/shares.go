@@ -1,0 +1,83 @@
+package fair
+
+import (
+	"math"
+	"sync"
+	"time"
+
+	"github.com/paceline/paceline/consts"
+)
+
+// maxSharers bounds the clients that one [Shares] remembers. Others are owed nothing.
+const maxSharers = 64
+
+// Shares divides one allowance among the clients that have asked for it in the last minute.
+//
+// A client must leave room for each one that has had less: as much as that one has lately been
+// refused, up to the gap between them, and at least one. So a client on its own may use it all, a
+// modest neighbour costs it little, and greedy ones even out. The zero value is ready, and safe for
+// concurrent use.
+type Shares struct {
+	mu      sync.Mutex
+	clients map[string]*share
+	faded   time.Time
+}
+
+// share is a client's recent past. Its counts fade, with a mean life of the venue's period.
+type share struct {
+	had, refused float64
+	asked        time.Time
+}
+
+// Allow reports whether a client may have n more, and notes the answer. Room says how much would
+// then remain.
+func (s *Shares) Allow(client string, n int, room func() int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	own := s.ask(client)
+	owed := 0.0
+	for _, other := range s.clients {
+		if gap := math.Round(own.had - other.had); gap >= 1 {
+			owed += max(min(other.refused, gap), 1)
+		}
+	}
+	if owed > 0 && float64(room()) < math.Round(owed) {
+		own.refused += float64(n)
+		return false
+	}
+	own.had += float64(n)
+	return true
+}
+
+// Refused notes that a client asked for n and that there was no room.
+func (s *Shares) Refused(client string, n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.ask(client).refused += float64(n)
+}
+
+func (s *Shares) ask(client string) *share {
+	now := time.Now()
+	if age := now.Sub(s.faded); age >= time.Second {
+		s.faded = now
+		fade := math.Exp(-float64(age) / float64(consts.Period))
+		for name, c := range s.clients {
+			c.had, c.refused = c.had*fade, c.refused*fade
+			if now.Sub(c.asked) > consts.Period {
+				delete(s.clients, name)
+			}
+		}
+	}
+	own := s.clients[client]
+	if own == nil {
+		own = new(share)
+		if s.clients == nil {
+			s.clients = map[string]*share{}
+		}
+		if len(s.clients) < maxSharers {
+			s.clients[client] = own
+		}
+	}
+	own.asked = now
+	return own
+}

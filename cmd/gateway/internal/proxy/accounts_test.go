@@ -1,0 +1,136 @@
+package proxy
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+func (r *rig) address(account int64) string {
+	return strings.ToLower(r.venue.Account(account).L1Address)
+}
+
+func (r *rig) reads(endpoint consts.Endpoint) (n int) {
+	for _, a := range r.venue.Log(lightertest.Read) {
+		if a.Name == string(endpoint) {
+			n++
+		}
+	}
+	return n
+}
+
+func TestTheTierIsStandardUntilATokenShowsOtherwise(t *testing.T) {
+	run(t, lightertest.Config{Accounts: tier(lightertest.Premium)}, nil, func(r *rig) {
+		k := r.key(100, 0)
+		next := k.exhaust()
+		require.Equal(r, 429, r.post(k.order(next)).status)
+		r.connect("").ask(`{"type":"subscribe","channel":"account_tx/100","auth":"` + k.token() + `"}`)
+		pass(0)
+		assert.Equal(r, 200, r.post(k.order(next)).status)
+		assert.Equal(r, []accounts.Status{{Index: 100, Limits: r.address(100), Tier: consts.Premium}}, r.proxy.accounts.Status())
+
+		ip := r.used("ip/requests")
+		r.get(bookPath, "Authorization", k.token())
+		r.get(bookPath + "&auth=" + r.venue.ReadOnlyToken(100, 24*time.Hour))
+		assert.Equal(r, ip, r.used("ip/requests"), "reads with a token cost the IP nothing")
+		assert.Equal(r, [2]int{1, 1}, [2]int{r.reads(consts.Account), r.reads(consts.AccountLimits)})
+	})
+}
+
+func TestSubAccountsShareTheirAddress(t *testing.T) {
+	const shared = "0x00000000000000000000000000000000000000Ab"
+	venue := lightertest.Config{Accounts: []lightertest.Account{{L1Address: shared}, {L1Address: shared}, {}}}
+	run(t, venue, nil, func(r *rig) {
+		r.key(100, 0).exhaust()
+		assert.Equal(r, 429, r.post(r.key(101, 0).order(0)).status)
+		assert.Equal(r, 200, r.post(r.key(102, 0).order(0)).status)
+	})
+}
+
+func TestASlowLookUpFailsNoOrderAndForgetsNone(t *testing.T) {
+	run(t, lightertest.Config{}, nil, func(r *rig) {
+		r.venue.FailNext(lightertest.Read, 1, lightertest.Fault{Delay: 3 * time.Second})
+		k, start := r.key(100, 0), time.Now()
+		next := k.exhaust()
+		assert.Equal(r, 125*time.Millisecond, time.Since(start), "only the first waits, for half its time")
+		pass(3 * time.Second)
+		assert.EqualValues(r, 36, r.used(r.address(100)+"/transactions"))
+		assert.Equal(r, 429, r.post(k.order(next)).status)
+	})
+}
+
+func TestAFailedLookUpIsRepeatedAfterAMinute(t *testing.T) {
+	run(t, lightertest.Config{}, nil, func(r *rig) {
+		r.venue.FailNext(lightertest.Read, 1, lightertest.Fault{Status: http.StatusBadGateway})
+		k := r.key(100, 0)
+		next := k.exhaust()
+		assert.Equal(r, 1, r.reads(consts.Account))
+		pass(71 * time.Second)
+		assert.Equal(r, 200, r.post(k.order(next)).status)
+		assert.Equal(r, r.address(100), r.proxy.accounts.Status()[0].Limits)
+	})
+}
+
+func TestStatedAccountsAreNotLookedUp(t *testing.T) {
+	stated := accounts.Stated{Index: new(model.AccountIndex(100)), L1Address: " 0xAB ", Tier: consts.Plus}
+	run(t, lightertest.Config{Accounts: tier(lightertest.Plus)}, func(c *Config) { c.Accounts = []accounts.Stated{stated} }, func(r *rig) {
+		k := r.key(100, 0)
+		r.get(bookPath, "Authorization", k.token())
+		assert.Equal(r, 200, r.post(k.order(k.exhaust())).status)
+		assert.Equal(r, 1, r.venue.Stats().Reads)
+		assert.EqualValues(r, 37, r.used("0xab/sends"))
+	})
+}
+
+func TestMadeUpAccountsAreBounded(t *testing.T) {
+	run(t, lightertest.Config{}, func(c *Config) { c.MaxAccounts = 30 }, func(r *rig) {
+		k, b := r.key(100, 0), r.connect("")
+		r.post(k.order(0))
+		limits := len(r.proxy.budget.Usage())
+		for i := range 3000 {
+			b.ask(signed{14, fmt.Sprintf(`{"AccountIndex":%d,"Nonce":1}`, 1000+i)}.frame("a"))
+			if i == 100 {
+				assert.LessOrEqual(r, r.reads(consts.Account), 20)
+				assert.Equal(r, 200, r.post(k.order(1)).status)
+			}
+		}
+		assert.Len(r, r.proxy.accounts.Status(), 30)
+		assert.Len(r, r.proxy.budget.Usage(), limits)
+		assert.Len(r, r.proxy.clients.sorted(), maxClients)
+		assert.Zero(r, r.venue.Stats().Throttled)
+	})
+}
+
+func TestBadTokensAreChargedToTheIP(t *testing.T) {
+	forged := func(k key) string { return k.token()[:strings.LastIndex(k.token(), ":")+1] + strings.Repeat("0", 160) }
+	for name, token := range map[string]func(key) string{
+		"forged":    forged,
+		"expired":   func(k key) string { token := k.token(); pass(2 * time.Hour); return token },
+		"malformed": func(key) string { return "Bearer x" },
+		"forged, beside a good one": func(k key) string {
+			k.get(bookPath, "Authorization", k.key(100, 1).token())
+			return forged(k)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, lightertest.Config{Accounts: tier(lightertest.Premium)}, nil, func(r *rig) {
+				bad := token(r.key(100, 0))
+				r.flood(3*time.Minute,
+					func() { r.get("/api/v1/accountActiveOrders?account_index=100", "Authorization", bad) },
+					func() { r.get(bookPath) })
+				assert.Greater(r, r.venue.Stats().Reads, 150)
+				assert.Zero(r, r.venue.Stats().Throttled)
+			})
+		})
+	}
+}

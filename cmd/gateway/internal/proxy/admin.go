@@ -1,0 +1,116 @@
+package proxy
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
+	"github.com/paceline/paceline/ratelimit"
+	"github.com/paceline/paceline/ratelimit/promlimit"
+)
+
+const (
+	healthPath  = "/healthz"
+	metricsPath = "/metrics"
+	adminPath   = "/admin"
+)
+
+func isAdmin(path string) bool {
+	return path == healthPath || path == metricsPath || path == adminPath || strings.HasPrefix(path, adminPath+"/")
+}
+
+func (p *Proxy) newAdmin() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+healthPath, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("ok\n")) })
+	mux.Handle("GET "+metricsPath, promhttp.HandlerFor(p.newMetrics(), promhttp.HandlerOpts{}))
+	mux.HandleFunc("GET "+adminPath+"/status", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(p.status()) // it fails only if the client has gone
+	})
+	if reload := p.options.Reload; reload != nil {
+		mux.HandleFunc("POST "+adminPath+"/config/reload", func(w http.ResponseWriter, _ *http.Request) {
+			if err := reload(); err != nil {
+				http.Error(w, err.Error(), http.StatusUnprocessableEntity)
+				return
+			}
+			w.WriteHeader(http.StatusNoContent)
+		})
+	}
+	return mux
+}
+
+type status struct {
+	Version       string            `json:"version"`
+	Upstream      string            `json:"upstream"`
+	Throttled     int64             `json:"throttled"` // refusals by the venue
+	Sockets       int64             `json:"sockets"`
+	Subscriptions int64             `json:"subscriptions"`
+	Limits        []budget.Usage    `json:"limits"`
+	Accounts      []accounts.Status `json:"accounts"`
+	Clients       []clientStatus    `json:"clients"`
+}
+
+type clientStatus struct {
+	Name    string      `json:"name"`
+	Sockets int64       `json:"sockets"`
+	Queued  int64       `json:"queued_frames"`
+	Reads   countStatus `json:"reads"`
+	Sends   countStatus `json:"sends"`
+	Frames  countStatus `json:"frames"`
+	Dials   countStatus `json:"dials"`
+}
+
+type countStatus struct {
+	Passed  int64 `json:"passed"`
+	Refused int64 `json:"refused"`
+}
+
+func (c *counts) status() countStatus { return countStatus{c.passed.Load(), c.refused.Load()} }
+
+func (p *Proxy) status() status {
+	s := status{
+		Version: p.options.Version, Upstream: p.env.URL, Throttled: p.budget.Refusals(),
+		Sockets: p.sockets.Load(), Subscriptions: p.subscriptions.Load(),
+		Limits: p.budget.Usage(), Accounts: p.accounts.Status(), Clients: []clientStatus{},
+	}
+	for _, c := range p.clients.sorted() {
+		s.Clients = append(s.Clients, clientStatus{
+			c.name, c.sockets.Load(), c.queued.Load(), c.reads.status(), c.sends.status(), c.frames.status(), c.dials.status(),
+		})
+	}
+	return s
+}
+
+// newMetrics has no label for the client, since clients choose their own names.
+func (p *Proxy) newMetrics() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for name, pool := range map[string]*ratelimit.Pool{"venue": p.budget.Pool(), "gateway": p.own} {
+		prometheus.WrapRegistererWith(prometheus.Labels{"pool": name}, registry).MustRegister(promlimit.NewCollector(pool))
+	}
+	read := func(load func() int64) func() float64 { return func() float64 { return float64(load()) } }
+	gauge := func(name, help string, load func() int64) {
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "gateway", Name: name, Help: help}, read(load)))
+	}
+	counter := func(name, help string, labels prometheus.Labels, load func() int64) {
+		opts := prometheus.CounterOpts{Namespace: "gateway", Name: name, Help: help, ConstLabels: labels}
+		registry.MustRegister(prometheus.NewCounterFunc(opts, read(load)))
+	}
+	gauge("connections", "Open HTTP connections.", p.connections.Load)
+	gauge("sockets", "Sockets that are open or being opened.", p.sockets.Load)
+	gauge("subscriptions", "Subscriptions on all sockets.", p.subscriptions.Load)
+	counter("throttled_total", "Refusals by the venue for rate.", nil, p.budget.Refusals)
+	cs := &p.clients
+	for kind, c := range map[string]*counts{"read": &cs.reads, "send": &cs.sends, "frame": &cs.frames, "dial": &cs.dials} {
+		const help = "Clients' requests, by what the gateway did with them."
+		counter("requests_total", help, prometheus.Labels{"kind": kind, "result": "passed"}, c.passed.Load)
+		counter("requests_total", help, prometheus.Labels{"kind": kind, "result": "refused"}, c.refused.Load)
+	}
+	return registry
+}

@@ -1,0 +1,87 @@
+package proxy
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit/settings"
+	"github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	one, two := new(model.AccountIndex(1)), new(model.AccountIndex(2))
+	list := func(stated ...accounts.Stated) func(*Config) { return func(c *Config) { c.Accounts = stated } }
+	for want, spoil := range map[string]func(*Config){
+		"upstream is not set":      func(c *Config) { c.Upstream = "" },
+		"upstream: URL":            func(c *Config) { c.Upstream = "127.0.0.1:1" },
+		"listen: want host:port":   func(c *Config) { c.Listen = "8787" },
+		`":1" is beyond loopback`:  func(c *Config) { c.Listen = ":1" },
+		`"0.0.0.0:1" is beyond`:    func(c *Config) { c.Listen = "0.0.0.0:1" },
+		"secret: want 16":          func(c *Config) { c.Secret = "short" },
+		"tx_wait is 250ns":         func(c *Config) { c.TxWait = 250 },
+		"max_sockets is 0":         func(c *Config) { c.MaxSockets = 0 },
+		"limits: bad limit: Share": func(c *Config) { c.Share = 2 },
+		"tiers.premium":            func(c *Config) { c.Tiers.Premium.Requests = 5 },
+		"entry 1: index":           list(accounts.Stated{Tier: consts.Plus}),
+		"listed twice":             list(accounts.Stated{Index: one}, accounts.Stated{Index: one}),
+		"limits need a tier":       list(accounts.Stated{Index: one, Limits: &budget.AccountLimits{}}),
+		"the same l1_address": list(
+			accounts.Stated{Index: one, L1Address: "0xA", Tier: consts.Plus}, accounts.Stated{Index: two, L1Address: "0xa", Tier: consts.Premium}),
+	} {
+		c := Defaults()
+		c.Upstream = "http://127.0.0.1:1"
+		require.NoError(t, c.Check())
+		spoil(&c)
+		assert.ErrorContains(t, c.Check(), want)
+	}
+}
+
+func TestATierNeedsStatingOnceForAnAddress(t *testing.T) {
+	c := Defaults()
+	c.Upstream, c.Accounts = "http://127.0.0.1:1", []accounts.Stated{
+		{Index: new(model.AccountIndex(1)), L1Address: "0xa"},
+		{Index: new(model.AccountIndex(2)), L1Address: "0xa", Tier: consts.Premium},
+	}
+	p, err := New(c, Options{})
+	require.NoError(t, err)
+	assert.Equal(t, consts.Premium, p.accounts.Status()[0].Tier)
+}
+
+func TestNewSettingsKeepSocketsAndWhatWasSpent(t *testing.T) {
+	run(t, lightertest.Config{Limits: lightertest.Limits{Standard: lightertest.TierLimits{Transactions: 41}}}, nil, func(r *rig) {
+		k, b := r.key(100, 0), r.connect("/client/maker")
+		b.ask(subscription(0))
+		next := k.exhaust()
+
+		config := r.config
+		config.Tiers.Standard.Transactions, config.Listen = 41, "127.0.0.1:1"
+		require.ErrorIs(r, r.proxy.Configure(config), settings.ErrNeedsRestart)
+		config.Listen, config.Limits.Frames = r.config.Listen, -1
+		require.ErrorIs(r, r.proxy.Configure(config), budget.ErrBadLimit)
+		require.Equal(r, 429, r.post(k.order(next)).status)
+
+		config.Limits.Frames, config.TxWait = 100, time.Second
+		require.NoError(r, r.proxy.Configure(config))
+		assert.Zero(r, b.ask(k.order(next).frame("a")).Error)
+		assert.Equal(r, 429, r.post(k.order(next+1)).status)
+
+		var got status
+		require.NoError(r, json.Unmarshal([]byte(r.get("/admin/status").body), &got))
+		assert.Contains(r, got.Limits, budget.Usage{Name: "ip/frames", Used: 1, Limit: 100})
+		assert.Equal(r, []clientStatus{
+			{Name: "account 100 key 4", Sends: countStatus{36, 2}},
+			{Name: "maker", Sockets: 1, Sends: countStatus{Passed: 1}, Frames: countStatus{Passed: 1}, Dials: countStatus{Passed: 1}},
+		}, got.Clients)
+		metrics := r.get(metricsPath).body
+		assert.Contains(r, metrics, `gateway_requests_total{kind="send",result="passed"} 37`)
+		assert.Contains(r, metrics, `limit="ip/frames",pool="venue"`)
+	})
+}

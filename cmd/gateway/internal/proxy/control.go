@@ -1,0 +1,122 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/paceline/paceline/cmd/gateway/internal/wire"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ws"
+)
+
+const (
+	maxControl   = 2 << 10 // bytes; a private subscribe has about 260
+	controlRetry = time.Second
+)
+
+// controls is a socket's subscribes and unsubscribes.
+type controls struct {
+	queue chan *ws.Request
+
+	mu   sync.Mutex
+	held map[string]bool // the channels that count towards the limits on subscriptions
+}
+
+func (s *socket) queueControl(f wire.Frame, data []byte) {
+	if len(data) > maxControl {
+		s.refuse(&s.client.frames, "", errLargeControl)
+		return
+	}
+	s.proxy.accounts.Notice(f.Token)
+	select {
+	case s.controls.queue <- &ws.Request{Channel: f.Channel, Unsubscribe: f.Kind == wire.Unsubscribe, Frame: bytes.Clone(data)}:
+		s.client.queued.Add(1)
+	default:
+		s.refuse(&s.client.frames, "", errQueueFull)
+	}
+}
+
+// sendControls sends the queued frames in order, until the relay ends.
+func (s *socket) sendControls() {
+	for {
+		select {
+		case r := <-s.controls.queue:
+			s.sendControl(r)
+			s.client.queued.Add(-1)
+		case <-s.alive.Done():
+			return
+		}
+	}
+}
+
+func (s *socket) sendControl(r *ws.Request) {
+	switch {
+	case r.Unsubscribe:
+		s.letGo(r.Channel)
+	case s.hold(r.Channel):
+		r.Done = func(err error) {
+			if e, _ := errors.AsType[*model.Error](err); err != nil && (e == nil || e.Code != consts.CodeAlreadySubscribed) {
+				s.letGo(r.Channel)
+			}
+		}
+	default:
+		s.refuse(&s.client.frames, "", errSubscriptions)
+		return
+	}
+	for s.request(r) != nil { // the socket has ended, or Redis is failing
+		select {
+		case <-time.After(controlRetry):
+		case <-s.alive.Done():
+			return
+		}
+	}
+	s.client.frames.pass()
+}
+
+// request sends a frame in the client's turn.
+func (s *socket) request(r *ws.Request) error {
+	turn := place{client: s.client.name, queue: controlFrames}
+	if err := s.proxy.turns.Take(s.alive, turn, time.Time{}); err != nil {
+		return err
+	}
+	defer s.proxy.turns.Pass(turn)
+	return s.up.Request(s.alive, *r)
+}
+
+// hold counts a subscription, unless the venue would refuse it as one too many.
+func (s *socket) hold(channel string) bool {
+	c, config, total := &s.controls, s.proxy.config.Load(), &s.proxy.subscriptions
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.held[channel] {
+		return true
+	}
+	if total.Add(1) > int64(config.MaxSubscriptions) || len(c.held) >= config.MaxSocketSubscriptions {
+		total.Add(-1)
+		return false
+	}
+	if c.held == nil {
+		c.held = map[string]bool{}
+	}
+	c.held[channel] = true
+	return true
+}
+
+func (s *socket) letGo(channel string) {
+	c := &s.controls
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.held[channel] {
+		delete(c.held, channel)
+		s.proxy.subscriptions.Add(-1)
+	}
+}
+
+// dropControls takes a socket that has ended out of the counts.
+func (s *socket) dropControls() {
+	s.client.queued.Add(-int64(len(s.controls.queue)))
+	s.proxy.subscriptions.Add(-int64(len(s.controls.held)))
+}

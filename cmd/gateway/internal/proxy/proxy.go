@@ -1,0 +1,151 @@
+// Package proxy stands between any number of bots and the venue, and makes them share one budget.
+//
+// A request passes the door, which turns away web pages and strangers, and is put down to a client.
+// Reads, dials and control frames then take turns with other clients' in the budget's queue. Sends
+// go by a lane for each API key, and wait only a moment. What is admitted is forwarded as it came,
+// and what is not is refused in the venue's own words.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
+	"github.com/paceline/paceline/cmd/gateway/internal/fair"
+	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
+	"github.com/paceline/paceline/ratelimit/httplimit"
+	"github.com/paceline/paceline/rest"
+)
+
+// Options are what a [Proxy] is given besides its settings. The zero value is usable.
+type Options struct {
+	Log     zerolog.Logger
+	Version string
+	// Store shares the budget with other processes.
+	Store ratelimit.Store
+	// Reload loads the settings again and passes them to [Proxy.Configure].
+	Reload func() error
+	// Dial replaces the network on the way to the venue.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// Proxy is one gateway. Call [Proxy.Serve] once.
+type Proxy struct {
+	options Options
+	log     zerolog.Logger
+	noisy   zerolog.Logger // for what a client can cause at any rate
+	config  atomic.Pointer[Config]
+	env     consts.Env
+
+	budget   *budget.Budget
+	accounts *accounts.Directory
+	clients  clients
+	turns    fair.Turns[place]
+	lanes    lanes.Lanes
+
+	own                        *ratelimit.Pool // the gateway's own limits, as opposed to the venue's
+	freeDials                  ratelimit.Gate
+	proxySurface, adminSurface *httplimit.Surface
+	reads, admin               http.Handler
+	transport                  *http.Transport
+	upstream                   *httputil.ReverseProxy
+
+	closing context.Context
+	close   context.CancelCauseFunc
+
+	relays                              sync.WaitGroup
+	lastWay                             atomic.Uint64
+	connections, sockets, subscriptions atomic.Int64
+}
+
+// New checks the settings and returns a gateway that has sent nothing yet.
+func New(config Config, options Options) (*Proxy, error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	env, _ := consts.ParseEnv(config.Upstream) // checked above
+	target, _ := url.Parse(env.URL)
+	p := &Proxy{
+		options: options, env: env, own: ratelimit.NewPool(), transport: rest.NewTransport(options.Dial),
+		log: options.Log, noisy: options.Log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second}),
+	}
+	p.config.Store(&config)
+	p.transport.ResponseHeaderTimeout = replyTimeout
+
+	limits := config.budget()
+	limits.Store = options.Store
+	var err error
+	if p.budget, err = budget.New(limits); err != nil {
+		return nil, err
+	}
+	if err := p.openSurfaces(config); err != nil {
+		return nil, err
+	}
+	if p.accounts, err = accounts.New(p.budget, env.URL, p.transport, config.Config, p.log); err != nil {
+		return nil, err
+	}
+	p.upstream = p.newUpstream(target)
+	p.closing, p.close = context.WithCancelCause(context.Background())
+	return p, nil
+}
+
+func (p *Proxy) openSurfaces(config Config) (err error) {
+	dials := ratelimit.NewKeyed(ratelimit.NewWindow, ratelimit.PerMinute(freeDials)).WithMaxKeys(maxClients)
+	if p.freeDials, err = p.own.Gate(ratelimit.GateConfig{}, p.own.Add("proxy/free_dials", dials)); err != nil {
+		return err
+	}
+	p.proxySurface, err = httplimit.NewSurface(p.own, "proxy", config.Proxy, httplimit.Options{
+		Key:    func(r *http.Request) string { return callOf(r).client.name },
+		Refuse: func(w http.ResponseWriter, r *http.Request, err error) { p.refuse(w, &callOf(r).client.reads, err) },
+	})
+	if err != nil {
+		return err
+	}
+	if p.adminSurface, err = httplimit.NewSurface(p.own, "admin", config.Admin, httplimit.Options{}); err != nil {
+		return err
+	}
+	p.reads, p.admin = p.proxySurface.Wrap(http.HandlerFunc(p.serveRead)), p.adminSurface.Wrap(p.newAdmin())
+	return nil
+}
+
+// Configure puts new settings in force. It drops no socket and forgets nothing that was spent, and
+// settings that are refused change nothing. Calls must take turns.
+func (p *Proxy) Configure(config Config) error {
+	if err := config.checkChange(*p.config.Load()); err != nil {
+		return err
+	}
+	if err := p.budget.Configure(config.budget()); err != nil {
+		return fmt.Errorf("limits: %w", err)
+	}
+	p.config.Store(&config)
+	return errors.Join(
+		p.accounts.Configure(config.Config), p.proxySurface.SetLimits(config.Proxy), p.adminSurface.SetLimits(config.Admin))
+}
+
+// ServeHTTP sends a request that gets past the door to the part that serves it.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	v, err := p.enter(r)
+	switch {
+	case err != nil:
+		p.refuse(w, nil, err)
+	case isAdmin(r.URL.Path):
+		p.admin.ServeHTTP(w, r)
+	case r.URL.Path == consts.StreamPath:
+		p.serveSocket(w, r, v)
+	default:
+		p.serveREST(w, r, v)
+	}
+}

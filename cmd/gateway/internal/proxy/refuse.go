@@ -1,0 +1,154 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-faster/jx"
+
+	"github.com/paceline/paceline/cmd/gateway/internal/wire"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit"
+)
+
+// Codes of the venue's that only the gateway has to speak.
+const (
+	codeBadTx              consts.Code = 21501
+	codeTooManyConnections consts.Code = 23003
+	codeBadJSON            consts.Code = 30000
+	codeBadType            consts.Code = 30001
+)
+
+const tooManyRequests = "Too Many Requests!"
+
+// refusal returns an error of the gateway's own, in the venue's form. None has status 405, which
+// clients take for the venue's firewall.
+func refusal(status int, code consts.Code, message string) *model.Error {
+	return &model.Error{Status: status, Code: code, Message: "gateway: " + message}
+}
+
+var (
+	errWebPage     = refusal(http.StatusForbidden, consts.CodeBadParam, "requests from web pages are refused")
+	errForeignHost = refusal(http.StatusForbidden, consts.CodeBadParam, "without a secret, Host must be localhost or a loopback address")
+	errSecret      = refusal(http.StatusUnauthorized, consts.CodeBadParam, "the secret is missing or wrong")
+	errMethod      = refusal(http.StatusBadRequest, consts.CodeBadParam, "the venue takes GET and POST, and sends by POST")
+	errHandshake   = refusal(http.StatusBadRequest, consts.CodeBadParam, "this path takes a WebSocket handshake, with JSON encoding")
+	errBody        = refusal(http.StatusBadRequest, consts.CodeBadParam, "the body could not be read")
+	errLargeBody   = refusal(http.StatusRequestEntityTooLarge, consts.CodeBadParam, "the body is over max_body")
+	errLargeBatch  = refusal(http.StatusBadRequest, consts.CodeBadParam, "this is more than the account may send in a whole period")
+
+	errTooManyConnections = refusal(http.StatusServiceUnavailable, codeTooManyConnections, "max_connections are open")
+	errTooManySockets     = refusal(http.StatusTooManyRequests, codeTooManyConnections, "max_sockets are open")
+
+	errQueueFull     = refusal(0, consts.CodeTooManyFrames, "max_queued frames are waiting on this socket")
+	errSubscriptions = refusal(0, consts.CodeTooManySubscriptions, "too many subscriptions")
+	errLargeControl  = refusal(0, consts.CodeBadChannel, "the frame is too long to name a channel")
+	errBadJSON       = refusal(0, codeBadJSON, "Invalid Json")
+	errBadType       = refusal(0, codeBadType, "Invalid Type")
+
+	// These never left, and their code says so. Another, or none, would mean an unknown outcome.
+	errClosing     = refusal(http.StatusServiceUnavailable, consts.CodeTooManyRequests, "shutting down; nothing was sent")
+	errStore       = refusal(http.StatusServiceUnavailable, consts.CodeTooManyRequests, "Redis is failing; nothing was sent")
+	errUnreachable = refusal(http.StatusBadGateway, consts.CodeTooManyRequests, "the venue cannot be reached; nothing was sent")
+
+	errNoAnswer = refusal(http.StatusBadGateway, consts.CodeTimeout, "no answer from the venue; the outcome is unknown")
+)
+
+// explain returns what a client is told of an error.
+func explain(err error) *model.Error {
+	if e, ok := errors.AsType[*model.Error](err); ok {
+		return e
+	}
+	switch {
+	case errors.Is(err, wire.ErrBadJSON):
+		return errBadJSON
+	case errors.Is(err, wire.ErrBadType):
+		return errBadType
+	case errors.Is(err, wire.ErrBadTx):
+		return refusal(http.StatusBadRequest, codeBadTx, err.Error())
+	case errors.Is(err, ratelimit.ErrBadCost):
+		return errLargeBatch
+	case errors.Is(err, ratelimit.ErrStore):
+		return errStore
+	case errors.Is(err, model.ErrUnknown):
+		return errNoAnswer
+	case isShortage(err):
+		return &model.Error{
+			Status: http.StatusTooManyRequests, Code: consts.CodeTooManyRequests, Message: tooManyRequests,
+			RetryAfter: max(waitOf(err), time.Second),
+		}
+	case errors.Is(err, model.ErrNotSent):
+		return errUnreachable
+	}
+	return errNoAnswer
+}
+
+// isShortage reports whether a request stayed here for want of room or time, or behind one that did.
+func isShortage(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	return !network &&
+		(errors.Is(err, ratelimit.ErrLimited) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
+}
+
+func waitOf(err error) time.Duration {
+	if short, ok := errors.AsType[*ratelimit.LimitError](err); ok {
+		return short.Wait
+	}
+	return 0
+}
+
+// refuse answers a request with an error, and counts it unless t is nil.
+func (p *Proxy) refuse(w http.ResponseWriter, t *tally, err error) {
+	e, h := p.note(t, err), w.Header()
+	if e.RetryAfter > 0 {
+		h.Set("Retry-After", strconv.FormatInt(int64((e.RetryAfter+time.Second-1)/time.Second), 10))
+	}
+	if e == errTooManyConnections {
+		h.Set("Connection", "close")
+	}
+	h.Set("Content-Type", "application/json")
+	w.WriteHeader(e.Status)
+	var body jx.Encoder
+	encodeError(&body, e)
+	_, _ = w.Write(body.Bytes()) // if the client has gone, there is nobody to tell
+}
+
+// refuse answers a frame with an error, and with the frame's id if it had one.
+func (s *socket) refuse(t *tally, id string, err error) {
+	var frame jx.Encoder
+	frame.ObjStart()
+	frame.FieldStart("error")
+	encodeError(&frame, s.proxy.note(t, err))
+	if id != "" {
+		frame.FieldStart("id")
+		frame.Str(id)
+	}
+	frame.ObjEnd()
+	s.write(frame.Bytes())
+}
+
+// note counts and logs a refusal. It leaves out the URL and the headers, which hold tokens.
+func (p *Proxy) note(t *tally, err error) *model.Error {
+	e := explain(err)
+	event := p.noisy.Warn().Err(err).Int("code", int(e.Code))
+	if t != nil {
+		t.refuse()
+		event = event.Str("client", t.client)
+	}
+	event.Msg("refused")
+	return e
+}
+
+func encodeError(out *jx.Encoder, e *model.Error) {
+	out.ObjStart()
+	out.FieldStart("code")
+	out.Int(int(e.Code))
+	out.FieldStart("message")
+	out.Str(e.Message)
+	out.ObjEnd()
+}

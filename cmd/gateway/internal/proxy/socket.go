@@ -1,0 +1,149 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
+	"github.com/paceline/paceline/cmd/gateway/internal/wire"
+	"github.com/paceline/paceline/ws"
+)
+
+var pong = []byte(`{"type":"pong"}`)
+
+// socket joins a client's socket to one at the venue. Neither reader waits for budget or for the
+// client, so pings, acks and sends get through whatever is queued.
+type socket struct {
+	proxy   *Proxy
+	visitor visitor
+	client  *client
+	way     lanes.Way
+
+	up      *ws.Conn
+	down    *websocket.Conn // nil if its handshake failed
+	writing sync.Mutex
+
+	alive   context.Context // its cause is why the relay ended
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+
+	controls controls
+	flights  flights
+}
+
+func newSocket(p *Proxy, v visitor, c *client, way lanes.Way) *socket {
+	s := &socket{proxy: p, visitor: v, client: c, way: way}
+	s.controls.queue = make(chan *ws.Request, p.config.Load().MaxQueued)
+	s.alive, s.end = context.WithCancelCause(p.closing)
+	return s
+}
+
+// run relays until either side ends, and then closes the other.
+func (s *socket) run() {
+	log := s.proxy.log.With().Str("client", s.client.name).Uint64("socket", uint64(s.way)).Logger()
+	log.Info().Msg("socket opened")
+	s.client.sockets.Add(1)
+	defer s.client.sockets.Add(-1)
+	s.running.Go(func() { s.end(s.readClient()) })
+	s.running.Go(s.sendControls)
+	select {
+	case <-s.up.Done():
+		s.end(s.up.Err())
+	case <-s.alive.Done():
+		s.flights.await(s.up.Done())
+	}
+	why := context.Cause(s.alive)
+	s.up.Close()
+	_ = s.down.WriteControl(websocket.CloseMessage, goodbye(why), time.Time{}) // a courtesy
+	slow := s.down.Close()
+	s.running.Wait()
+	s.flights.abandon()
+	s.dropControls()
+	log.Info().Int("code", closeCode(why)).AnErr("why", cmp.Or(slow, withoutText(why))).Msg("socket closed")
+}
+
+func goodbye(why error) []byte {
+	text := "gateway: the socket to the venue ended"
+	if errors.Is(why, errClosing) {
+		text = "gateway: shutting down"
+	}
+	return websocket.FormatCloseMessage(closeCode(why), text)
+}
+
+// closeCode passes on the code of the side that closed, if it gave one.
+func closeCode(why error) int {
+	closed, ok := errors.AsType[*websocket.CloseError](why)
+	switch {
+	case errors.Is(why, errClosing):
+		return websocket.CloseGoingAway
+	case ok && closed.Code != websocket.CloseAbnormalClosure:
+		return closed.Code
+	}
+	return websocket.CloseInternalServerErr
+}
+
+// withoutText keeps a peer's own words out of the log.
+func withoutText(why error) error {
+	if closed, ok := errors.AsType[*websocket.CloseError](why); ok {
+		return &websocket.CloseError{Code: closed.Code}
+	}
+	return why
+}
+
+func (s *socket) readClient() error {
+	var buffer bytes.Buffer
+	for {
+		_, r, err := s.down.NextReader()
+		if err == nil {
+			buffer.Reset()
+			_, err = buffer.ReadFrom(r)
+		}
+		if err != nil {
+			return err
+		}
+		s.fromClient(buffer.Bytes())
+	}
+}
+
+// fromClient keeps none of the frame's bytes. A frame of no known type is not forwarded, since the
+// venue's answer to it could not be told from its answer to a send.
+func (s *socket) fromClient(data []byte) {
+	switch f, err := wire.ParseFrame(data); {
+	case err != nil && f.Kind == wire.Transaction:
+		s.refuse(&s.client.sends, f.ID, err)
+	case err != nil:
+		s.refuse(&s.client.frames, "", err)
+	case f.Kind == wire.Transaction:
+		s.send(f, data)
+	case f.Kind == wire.Ping:
+		s.write(pong)
+	case f.Kind == wire.Subscribe, f.Kind == wire.Unsubscribe:
+		s.queueControl(f, data)
+	}
+}
+
+func (s *socket) fromVenue(_ *ws.Conn, f ws.Frame) {
+	switch f.Kind {
+	case ws.Ping, ws.Pong, ws.Throttle: // between the gateway and the venue
+	case ws.TxReply:
+		s.flights.land(f) // first, so that the budget hears of a refusal before the client can send again
+		s.write(f.Data)
+	default:
+		s.write(f.Data)
+	}
+}
+
+// write never waits. If it fails, the connection has been closed, which ends the reader.
+func (s *socket) write(frame []byte) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.down != nil {
+		_ = s.down.WriteMessage(websocket.TextMessage, frame)
+	}
+}

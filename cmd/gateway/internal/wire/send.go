@@ -1,0 +1,183 @@
+// Package wire reads what clients send, as far as pacing needs: whose it is, and of what kind.
+// It verifies nothing, and what it has read is forwarded as the client wrote it.
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/go-faster/jx"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+)
+
+// ErrBadTx is matched by the error of a send that cannot be charged to one API key.
+var ErrBadTx = errors.New("invalid tx info")
+
+// skipNonce is the number of the attribute that lets a nonce jump ahead.
+const skipNonce = "4"
+
+// Key is one API key of one account, which has one sequence of nonces.
+type Key struct {
+	Account model.AccountIndex
+	Index   uint8
+}
+
+func (k Key) String() string {
+	return "account " + strconv.FormatInt(int64(k.Account), 10) + " key " + strconv.Itoa(int(k.Index))
+}
+
+// Send is the outline of one transaction or of a batch.
+type Send struct {
+	Key        Key
+	Nonce      int64 // of the first transaction
+	SkipsNonce bool  // the first transaction does not need the nonce before its own
+	Types      []consts.TxType
+	// Priority is that of the least urgent transaction, so that no order rides on a cancel's reserve.
+	Priority budget.Priority
+}
+
+// ParseForm reads the fields of a REST send.
+func ParseForm(endpoint consts.Endpoint, form url.Values) (Send, error) {
+	if endpoint == consts.SendTxBatch {
+		return parseBatch([]byte(form.Get("tx_types")), []byte(form.Get("tx_infos")))
+	}
+	return parseSingle([]byte(form.Get("tx_type")), []byte(form.Get("tx_info")))
+}
+
+func parseSingle(txType, info []byte) (s Send, err error) {
+	if err := s.add(txType, info); err != nil {
+		return Send{}, fmt.Errorf("%w: %w", ErrBadTx, err)
+	}
+	return s, nil
+}
+
+func parseBatch(typeList, infoList []byte) (s Send, err error) {
+	types, typesErr := list(typeList)
+	infos, infosErr := list(infoList)
+	err = errors.Join(typesErr, infosErr)
+	if err == nil && (len(types) == 0 || len(types) != len(infos)) {
+		err = fmt.Errorf("a batch has %d types and %d transactions", len(types), len(infos))
+	}
+	for i := 0; err == nil && i < len(types); i++ {
+		err = s.add(types[i], infos[i])
+	}
+	if err != nil {
+		return Send{}, fmt.Errorf("%w: %w", ErrBadTx, err)
+	}
+	return s, nil
+}
+
+func list(data []byte) (items [][]byte, err error) {
+	err = jx.DecodeBytes(data).Arr(func(d *jx.Decoder) error {
+		if len(items) == consts.MaxBatch {
+			return fmt.Errorf("a batch holds at most %d", consts.MaxBatch)
+		}
+		item, err := unquoted(d)
+		items = append(items, item)
+		return err
+	})
+	return items, err
+}
+
+// unquoted reads the contents of a string, or any other value as it is written. The venue nests
+// JSON both ways.
+func unquoted(d *jx.Decoder) ([]byte, error) {
+	if d.Next() == jx.String {
+		return d.StrBytes()
+	}
+	return d.Raw()
+}
+
+func (s *Send) add(typeText, info []byte) error {
+	number, err := strconv.ParseUint(string(typeText), 10, 8)
+	if err != nil {
+		return errors.New("tx_type is not a number from 0 to 255")
+	}
+	tx, err := parseInfo(info)
+	if err != nil {
+		return err
+	}
+	txType := consts.TxType(number)
+	if len(s.Types) == 0 {
+		s.Key, s.Nonce, s.SkipsNonce, s.Priority = tx.key, tx.nonce, tx.skipsNonce, budget.CancelAll
+	} else if tx.key != s.Key {
+		return errors.New("a batch must have one account and one key")
+	}
+	s.Types, s.Priority = append(s.Types, txType), min(s.Priority, tx.priority(txType))
+	return nil
+}
+
+// txInfo is what matters in a tx_info.
+type txInfo struct {
+	key                    Key
+	nonce                  int64
+	timeInForce            int
+	reduceOnly, skipsNonce bool
+}
+
+func parseInfo(info []byte) (tx txInfo, err error) {
+	d := jx.GetDecoder()
+	defer jx.PutDecoder(d)
+	d.ResetBytes(info)
+	account := int64(-1)
+	err = d.ObjBytes(func(d *jx.Decoder, field []byte) (err error) {
+		switch string(field) {
+		case "AccountIndex", "FromAccountIndex": // the second in transfers and withdrawals
+			account, err = d.Int64()
+		case "ApiKeyIndex":
+			tx.key.Index, err = d.UInt8()
+		case "Nonce":
+			tx.nonce, err = d.Int64()
+		case "TimeInForce":
+			tx.timeInForce, err = d.Int()
+		case "ReduceOnly":
+			tx.reduceOnly, err = flag(d)
+		case "L2TxAttributes":
+			tx.skipsNonce, err = skips(d)
+		default:
+			err = d.Skip()
+		}
+		return err
+	})
+	if err == nil && account < 0 {
+		err = errors.New("it names no account")
+	}
+	tx.key.Account = model.AccountIndex(account)
+	return tx, err
+}
+
+func flag(d *jx.Decoder) (bool, error) {
+	n, err := d.Int()
+	return n == 1, err
+}
+
+func skips(d *jx.Decoder) (set bool, err error) {
+	if d.Next() != jx.Object {
+		return false, d.Skip()
+	}
+	err = d.ObjBytes(func(d *jx.Decoder, attribute []byte) (err error) {
+		if string(attribute) != skipNonce {
+			return d.Skip()
+		}
+		set, err = flag(d)
+		return err
+	})
+	return set, err
+}
+
+func (tx txInfo) priority(t consts.TxType) budget.Priority {
+	switch {
+	case t == consts.TxCancelAll && tx.timeInForce == 0:
+		return budget.CancelAll
+	case t == consts.TxCancelAll: // a dead man's switch is set often, and must not use up the last reserve
+		return budget.Cancel
+	case t == consts.TxCancelOrder, t == consts.TxCreateOrder && tx.reduceOnly:
+		return budget.Cancel
+	}
+	return budget.Order
+}
