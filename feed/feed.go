@@ -22,8 +22,9 @@ type Config struct {
 	URL string
 	// Account pays for dials, and its Budget for subscribes.
 	Account *budget.Account
-	// Token returns a current auth token. It is called for every private subscribe.
-	Token func(context.Context) (string, error)
+	// Token returns a current auth token, as a rest.TokenFunc does. It is called for every private
+	// subscribe. Refused is empty, or a token that the venue has turned down for that channel.
+	Token func(ctx context.Context, refused string) (string, error)
 
 	// Markets lists the venue's markets. If it is set, the feed calls it every Refresh (10 minutes)
 	// and announces what is new on [Feed.Listings].

@@ -97,6 +97,7 @@ func (f *Feed) inspect(l *link, r *route, frame ws.Frame) {
 			}
 		}
 	case r != nil && errors.Is(frame.Err, model.ErrBadToken):
+		r.sub.refused = r.token
 		f.repair(r, frame.Err)
 	case r != nil && frame.Kind == ws.Unsubscribed:
 		f.repair(r, errors.New("unsubscribed by the venue"))

@@ -62,7 +62,7 @@ func (r *rig) newFeed(adjust ...func(*feed.Config)) *feed.Feed {
 	return f
 }
 
-func (r *rig) token(context.Context) (string, error) {
+func (r *rig) token(context.Context, string) (string, error) {
 	c := r.venue.Credentials()
 	key, err := sign.ParseKey(c.Secret)
 	if err != nil {

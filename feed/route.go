@@ -39,6 +39,7 @@ type route struct {
 	doing    step
 	lane     *lane
 	withdraw context.CancelFunc
+	token    string // of its latest subscribe
 	renewal  *time.Timer
 }
 
@@ -90,7 +91,8 @@ func (f *Feed) request(r *route, l *lane) {
 		},
 	}
 	if s.auth != public && f.cfg.Token != nil {
-		req.Token = func(ctx context.Context) (string, error) { return f.token(ctx, r) }
+		refused := s.refused
+		req.Token = func(ctx context.Context) (string, error) { return f.token(ctx, r, refused) }
 	}
 	f.running.Go(func() {
 		if err := r.link.conn.Request(ctx, req); err != nil {
@@ -122,6 +124,9 @@ func (f *Feed) answered(r *route, err error) {
 	s, did := r.sub, r.doing
 	r.withdraw()
 	r.doing = nothing
+	if errors.Is(err, model.ErrBadToken) {
+		s.refused = r.token
+	}
 	if r != s.route || r.link.conn.Err() != nil {
 		return // the loss of the link sees to it
 	}
@@ -151,14 +156,15 @@ func (f *Feed) answered(r *route, err error) {
 
 // token gets a token for a route. The venue may end a subscription with its token, and say
 // nothing, so the route is renewed shortly before that.
-func (f *Feed) token(ctx context.Context, r *route) (string, error) {
+func (f *Feed) token(ctx context.Context, r *route, refused string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.Account.Budget().AnswerTimeout())
 	defer cancel()
-	token, err := f.cfg.Token(ctx)
+	token, err := f.cfg.Token(ctx, refused)
 	if err != nil {
 		return "", err
 	}
 	f.change(func() {
+		r.token = token
 		if r.renewal != nil {
 			r.renewal.Stop()
 		}

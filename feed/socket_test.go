@@ -17,6 +17,7 @@ import (
 
 	"github.com/paceline/paceline/feed"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/rest"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 	"github.com/paceline/paceline/ws"
 )
@@ -160,12 +161,12 @@ func TestReplayCarriesACurrentTokenAndLogsNone(t *testing.T) {
 		)
 		r.Feed = r.newFeed(func(c *feed.Config) {
 			c.Logger = new(zerolog.New(&log))
-			c.Token = func(ctx context.Context) (string, error) {
+			c.Token = func(ctx context.Context, refused string) (string, error) {
 				if time.Since(r.start) > 8*time.Hour && failures < 5 {
 					failures++
 					return "", errors.New("the signer is away")
 				}
-				return r.token(ctx)
+				return r.token(ctx, refused)
 			}
 		})
 		orders := r.Orders(account)
@@ -197,6 +198,29 @@ func TestRefusedTokenIsReplaced(t *testing.T) {
 		assert.Len(t, events, 2)
 		require.Len(t, errs, 1)
 		require.ErrorIs(t, errs[0], model.ErrBadToken)
+	})
+}
+
+func TestSharedTokenIsNotTriedAgainOnceRefused(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		r.Feed = r.newFeed(func(c *feed.Config) {
+			c.Token = rest.RenewTokens(func(time.Time) (string, error) { return r.token(t.Context(), "") })
+		})
+		txs := r.Txs(account)
+		require.NoError(t, txs.WaitLive(t.Context()))
+
+		pass(time.Second)
+		r.venue.ExpireTokens()
+		r.venue.CutSockets()
+		pass(5 * time.Second)
+		assert.Equal(t, feed.Live, txs.Status().State)
+		assert.Equal(t, 1, r.venue.Stats().Injected[sim.BadToken], "refused on subscribing")
+
+		r.venue.ExpireTokens()
+		r.send(`{"error":{"code":20013,"message":"invalid auth: expired token: account_tx:100"}}`)
+		pass(5 * time.Second)
+		assert.Equal(t, feed.Live, txs.Status().State)
+		assert.Equal(t, 1, r.venue.Stats().Injected[sim.BadToken], "refused while live")
 	})
 }
 

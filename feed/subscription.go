@@ -37,7 +37,8 @@ type subscription struct {
 	backoff *backoff.ExponentialBackOff
 	misses  int
 	liveAt  time.Time
-	repairs bool // it lost its state by itself, and not with its socket
+	repairs bool   // it lost its state by itself, and not with its socket
+	refused string // the last token that the venue turned down
 
 	// mu guards the rest and the sinks' readers, so that decoding holds up no other channel.
 	mu      sync.Mutex

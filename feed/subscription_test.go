@@ -261,7 +261,7 @@ func TestTwoAccountsOrdersInOneMarketGetSeparateSockets(t *testing.T) {
 	run(t, sim.Config{Accounts: []sim.Account{{L1Address: "0x1"}, {L1Address: "0x1"}}}, func(t *testing.T, r *rig) {
 		next := int64(account)
 		f := r.newFeed(func(c *feed.Config) {
-			c.Token = func(context.Context) (string, error) {
+			c.Token = func(context.Context, string) (string, error) {
 				defer func() { next++ }()
 				return r.venue.ReadOnlyToken(next, 48*time.Hour), nil
 			}

@@ -179,9 +179,6 @@ func (c *Client) signIn(ctx context.Context, cfg *Config, found *findings, token
 
 func (c *Client) newFeed(cfg *Config, token rest.TokenFunc) (*feed.Feed, error) {
 	f := cfg.feedConfig(c.Budget)
-	f.Markets, f.Catalogue = c.REST.Markets, c.Markets
-	if token != nil {
-		f.Token = func(ctx context.Context) (string, error) { return token(ctx, "") }
-	}
+	f.Markets, f.Catalogue, f.Token = c.REST.Markets, c.Markets, token
 	return feed.New(f)
 }
