@@ -34,6 +34,8 @@ func get[T any](ctx context.Context, c *Client, endpoint consts.Endpoint, query 
 // read makes attempts until one is answered. The pause after a throttle is the budget's, so the
 // backoff here only has to spread out attempts on a failing server.
 func (c *Client) read(ctx context.Context, endpoint consts.Endpoint, query url.Values) ([]byte, error) {
+	ctx, over := c.begin(ctx)
+	defer over()
 	target := c.url + endpoint.Path()
 	if len(query) > 0 {
 		target += "?" + query.Encode()
@@ -98,7 +100,9 @@ func (c *Client) exchange(req *http.Request, token string) ([]byte, error) {
 		req.Header.Set("Authorization", token)
 	}
 	resp, err := c.paced.RoundTrip(req)
-	if err != nil {
+	if errors.Is(err, context.Canceled) && errors.Is(context.Cause(req.Context()), ErrClosed) {
+		return nil, fmt.Errorf("%w: %w", ErrClosed, err)
+	} else if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()

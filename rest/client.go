@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/paceline/paceline/budget"
@@ -35,6 +36,9 @@ var (
 	ErrReplyTooLarge = errors.New("reply too large")
 	ErrBadReply      = errors.New("unreadable reply")
 )
+
+// ErrClosed is why a call ends when its client is closed.
+var ErrClosed = errors.New("the REST client is closed")
 
 // Config describes a [Client]. URL and Account are required.
 type Config struct {
@@ -59,6 +63,11 @@ type Client struct {
 	own      *http.Transport // nil if the caller brought one
 	attempts int
 	maxReply int64
+
+	alive context.Context
+	end   context.CancelFunc
+	mu    sync.Mutex // orders the start of a call and Close
+	calls sync.WaitGroup
 }
 
 // New checks cfg and returns a client. It sends nothing.
@@ -80,6 +89,7 @@ func New(cfg Config) (*Client, error) {
 		attempts: cmp.Or(cfg.Attempts, DefaultAttempts),
 		maxReply: min(cmp.Or(cfg.MaxReply, DefaultMaxReply), 1<<62), // leaves room to read one byte more
 	}
+	c.alive, c.end = context.WithCancel(context.Background())
 	if cfg.Transport == nil {
 		c.own = NewTransport(cfg.Dial)
 		cfg.Transport = c.own
@@ -107,9 +117,31 @@ func NewTransport(dial func(context.Context, string, string) (net.Conn, error)) 
 	return t
 }
 
-// Close closes the client's connections; call it once its calls have returned. It leaves a
-// Transport from the [Config] alone.
+// begin returns a call's context, which Close ends too, and what to call when the call is over.
+func (c *Client) begin(ctx context.Context) (_ context.Context, over func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.alive.Err() != nil {
+		cancel(ErrClosed)
+		return ctx, func() {}
+	}
+	c.calls.Add(1)
+	unwatch := context.AfterFunc(c.alive, func() { cancel(ErrClosed) })
+	return ctx, func() {
+		unwatch()
+		cancel(nil)
+		c.calls.Done()
+	}
+}
+
+// Close ends the calls that are under way, waits for them, and closes the client's connections.
+// Later calls send nothing. It leaves a Transport from the [Config] alone.
 func (c *Client) Close() {
+	c.mu.Lock()
+	c.end()
+	c.mu.Unlock()
+	c.calls.Wait()
 	if c.own != nil {
 		c.own.CloseIdleConnections()
 	}

@@ -10,7 +10,11 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/rest"
 	"github.com/paceline/paceline/venue/lighter/lightertest"
 )
@@ -50,5 +54,34 @@ func TestConcurrentReadersKeepTheirConnectionsUntilClose(t *testing.T) {
 		c.Close()
 		synctest.Wait()
 		assert.EqualValues(t, readers, closed.Load())
+	})
+}
+
+func TestCloseEndsCallsAndLaterOnesSendNothing(t *testing.T) {
+	simulate(t, lightertest.Config{}, func(t *testing.T, r *rig) {
+		r.venue.Intercept(func(lightertest.Request) lightertest.Fault { return lightertest.Fault{Ignore: true} })
+		var readers sync.WaitGroup
+		for range 40 { // some in flight, and some waiting for budget
+			readers.Go(func() {
+				_, err := r.Status(t.Context())
+				assert.ErrorIs(t, err, rest.ErrClosed)
+			})
+		}
+		synctest.Wait()
+		closing, sent := time.Now(), r.venue.Stats().Reads
+		r.Close()
+		readers.Wait()
+		assert.Zero(t, time.Since(closing))
+
+		time.Sleep(2 * time.Minute)
+		_, err := r.Status(t.Context())
+		assert.ErrorIs(t, err, rest.ErrClosed)
+		permit, err := r.account.Send(t.Context(), budget.Order, consts.TxCreateOrder)
+		require.NoError(t, err)
+		order, _ := r.order(1)
+		_, err = r.SendTx(t.Context(), &permit, order)
+		assert.ErrorIs(t, err, model.ErrNotSent)
+		assert.ErrorIs(t, err, rest.ErrClosed)
+		assert.Len(t, r.venue.Log(), sent)
 	})
 }

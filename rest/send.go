@@ -46,6 +46,8 @@ func (c *Client) send(ctx context.Context, permit *budget.Permit, endpoint const
 	if permit == nil {
 		return fail(fmt.Errorf("%w: no permit", model.ErrNotSent))
 	}
+	ctx, over := c.begin(ctx)
+	defer over()
 	req, err := http.NewRequestWithContext(budget.WithPermit(ctx, permit), http.MethodPost,
 		c.url+endpoint.Path(), strings.NewReader(form.Encode()))
 	if count < 1 || count > consts.MaxBatch {
