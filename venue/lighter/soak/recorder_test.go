@@ -1,0 +1,272 @@
+package soak
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/paceline/paceline/feed"
+	"github.com/paceline/paceline/model"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+const (
+	sampleEvery = 500 * time.Millisecond // longer than a frame can take
+	lossMark    = -1                     // in a tape, where the stream said that it may have missed some
+)
+
+// recorder follows the busy markets' books and trades and the account's fills, rebuilds one book
+// from the raw frames, and keeps changing a watch list of quiet markets.
+type recorder struct {
+	*world
+	reading sync.WaitGroup
+	books   []*feed.Latest[feed.Book]
+	tapes   []*tape
+
+	samples  [][]sample // by market, the venue's latest books
+	watching map[model.MarketID]*feed.Latest[feed.Book]
+
+	mu      sync.Mutex
+	replays map[int]*feed.BookBuilder // of the first market, by connection
+}
+
+type sample struct {
+	at time.Time
+	sim.Book
+}
+
+// A tape is the trade ids that a stream has delivered since the last review, and the one before.
+type tape struct {
+	name  string
+	truth func() []int64
+	mu    sync.Mutex
+	ids   []int64
+}
+
+func (t *tape) add(id model.TradeID, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil {
+		id = lossMark
+	}
+	t.ids = append(t.ids, int64(id))
+}
+
+func newRecorder(w *world) *recorder {
+	c := &recorder{
+		world: w, samples: make([][]sample, busyMarkets),
+		watching: map[model.MarketID]*feed.Latest[feed.Book]{}, replays: map[int]*feed.BookBuilder{},
+	}
+	tap := w.data.Feed.Tap()
+	c.reading.Go(func() {
+		for record, err := range tap.Updates(w.t.Context()) {
+			c.replay(record, err)
+		}
+	})
+	c.books = append(c.books, w.data.Feed.Book(w.busy[0], feed.Marked()))
+	for _, market := range w.busy[1:] {
+		c.books = append(c.books, w.data.Feed.Book(market))
+	}
+	for _, market := range w.busy {
+		c.followTrades(market, 0)
+	}
+	c.followTrades(w.busy[0], 3*time.Second)
+	c.followFills()
+	return c
+}
+
+// followTrades reads a market's trades, and takes a time over each.
+func (c *recorder) followTrades(market model.Market, slowness time.Duration) {
+	stream := c.data.Feed.Trades(market)
+	t := &tape{name: "trades of " + market.Symbol, truth: func() []int64 { return c.venue.TradeIDs(int(market.ID)) }}
+	c.tapes = append(c.tapes, t)
+	c.reading.Go(func() {
+		for trade, err := range stream.Updates(c.t.Context()) {
+			if t.add(trade.ID, err); slowness > 0 && stream.Status().State != feed.Failed {
+				time.Sleep(slowness)
+			}
+		}
+	})
+}
+
+func (c *recorder) followFills() {
+	stream := c.client.Feed.Fills(account)
+	var tapes []*tape
+	for _, market := range c.busy {
+		tapes = append(tapes, &tape{name: "fills in " + market.Symbol, truth: func() (ids []int64) {
+			for _, fill := range c.venue.Fills(account) {
+				if fill.Market == int(market.ID) {
+					ids = append(ids, fill.TradeID)
+				}
+			}
+			return ids
+		}})
+	}
+	c.tapes = append(c.tapes, tapes...)
+	c.reading.Go(func() {
+		for event, err := range stream.Updates(c.t.Context()) {
+			for _, fill := range event.Rows {
+				tapes[fill.Market].add(fill.ID, nil)
+			}
+			for _, t := range tapes {
+				if err != nil {
+					t.add(0, err)
+				}
+			}
+		}
+	})
+}
+
+func (c *recorder) replay(record feed.Record, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case errors.Is(err, feed.ErrStale):
+		delete(c.replays, record.Conn)
+	case err != nil:
+		c.fail("the tap lost frames: %v", err)
+	default:
+		if c.replays[record.Conn] == nil {
+			c.replays[record.Conn] = feed.NewBookBuilder(c.busy[0])
+		}
+		_ = c.replays[record.Conn].Apply(record.Data) // a gap is followed by a snapshot
+	}
+}
+
+func (c *recorder) start(s *shift) {
+	s.running.Go(func() {
+		for s.sleep(sampleEvery) {
+			c.checkBooks()
+		}
+	})
+	c.rewatch(s.random)
+	s.every(2*time.Minute, c.rewatch)
+}
+
+// rewatch drops some of the watch list and adds others, at times more than a minute's frames.
+func (c *recorder) rewatch(r *rand.Rand) {
+	share := pick(r, 0.05, 0.3, 1)
+	for id := model.MarketID(busyMarkets); id < busyMarkets+quietMarkets; id++ {
+		if r.Float64() >= share {
+			continue
+		}
+		if book := c.watching[id]; book != nil {
+			book.Close()
+			delete(c.watching, id)
+		} else {
+			c.watching[id] = c.data.Feed.Book(c.market(id))
+		}
+	}
+}
+
+// checkBooks fails a book that says it is current, and is older than the network explains or
+// differs from the venue's of the same nonce.
+func (c *recorder) checkBooks() {
+	now := time.Now()
+	for id, stream := range c.books {
+		samples := append(c.samples[id], sample{now, c.venue.Book(id)})
+		for len(samples) > 1 && now.Sub(samples[1].at) > c.oneWay {
+			samples = samples[1:]
+		}
+		c.samples[id] = samples
+		book, err := stream.Current()
+		if err != nil {
+			continue
+		}
+		if due := samples[0]; book.Nonce < due.Nonce && now.Sub(due.at) > c.oneWay && !c.weather.cutOff(stream.Status().Channel) {
+			c.fail("book %d says that it is current at nonce %d, and the venue's was at %d by %s", id, book.Nonce, due.Nonce, clock(due.at))
+		}
+		if i := slices.IndexFunc(samples, func(s sample) bool { return s.Nonce == book.Nonce }); i >= 0 {
+			c.total.add("books compared", 1)
+			if !sameBook(book, samples[i].Book) {
+				c.fail("book %d is %v, and the venue's %v", id, book, samples[i].Book)
+			}
+		}
+	}
+}
+
+func sameBook(got feed.Book, want sim.Book) bool {
+	same := func(a feed.Ticks, b sim.Level) bool { return a == feed.Ticks(b) }
+	return got.Nonce == want.Nonce && slices.EqualFunc(got.Bids.Ticks(), want.Bids, same) && slices.EqualFunc(got.Asks.Ticks(), want.Asks, same)
+}
+
+// agrees names a difference between the feed's subscriptions or books and the venue's.
+func (c *recorder) agrees() error {
+	wanted := map[string]int{}
+	for _, f := range slices.Compact([]*feed.Feed{c.client.Feed, c.data.Feed}) {
+		for _, status := range f.Statuses() {
+			if status.State != feed.Live {
+				return fmt.Errorf("%s is %v: %w", status.Channel, status.State, status.Err)
+			}
+			wanted[status.Channel]++
+		}
+	}
+	if held := c.venue.Subscriptions(); !maps.Equal(held, wanted) {
+		maps.DeleteFunc(held, func(channel string, n int) bool { return wanted[channel] == n })
+		return fmt.Errorf("of the %d subscriptions that are wanted, the venue lacks some, or holds too many of %v", len(wanted), held)
+	}
+	for _, stream := range slices.AppendSeq(slices.Clone(c.books), maps.Values(c.watching)) {
+		if book, err := stream.Current(); err != nil {
+			return err
+		} else if want := c.venue.Book(int(book.Market.ID)); !sameBook(book, want) {
+			return fmt.Errorf("book %d is %v, and the venue's %v", book.Market.ID, book, want)
+		}
+	}
+	for _, t := range c.tapes {
+		if err := t.caughtUp(); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, builder := range c.replays {
+		if book, err := builder.Book(0); err == nil && sameBook(book, c.venue.Book(0)) {
+			return nil
+		}
+	}
+	return errors.New("no connection's recording rebuilds the book")
+}
+
+func (t *tape) caughtUp() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	truth := t.truth()
+	if len(t.ids) == 0 || len(truth) == 0 {
+		return nil
+	}
+	if got, want := t.ids[len(t.ids)-1], truth[len(truth)-1]; got != lossMark && got != want {
+		return fmt.Errorf("the %s end at %d, and the venue's at %d", t.name, got, want)
+	}
+	return nil
+}
+
+// review checks that each trade came once and in order, and that none was missed without a word.
+func (c *recorder) review() {
+	for _, t := range c.tapes {
+		t.mu.Lock()
+		truth, last, marked := t.truth(), int64(0), true
+		for _, id := range t.ids {
+			if id == lossMark {
+				marked = true
+				continue
+			}
+			i, real := slices.BinarySearch(truth, id)
+			if id <= last || !real || !marked && i > 0 && truth[i-1] != last {
+				c.fail("in the %s, %d follows %d", t.name, id, last)
+			}
+			last, marked = id, false
+			c.total.add("trades and fills delivered", 1)
+		}
+		if t.ids = nil; last != 0 {
+			t.ids = []int64{last}
+		}
+		if marked {
+			t.ids = append(t.ids, lossMark)
+		}
+		t.mu.Unlock()
+	}
+}

@@ -1,0 +1,131 @@
+package soak
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+)
+
+const roundLength = 10 * time.Minute
+
+func TestSoak(t *testing.T) {
+	first, seeds := setting(t, "SOAK_FIRST", 1, strconv.Atoi), setting(t, "SOAK_SEEDS", 12, strconv.Atoi)
+	length := setting(t, "SOAK_LENGTH", roundLength, time.ParseDuration)
+
+	var (
+		total   tally
+		workers errgroup.Group
+	)
+	workers.SetLimit(runtime.GOMAXPROCS(0))
+	for seed := first; seed < first+seeds; seed++ {
+		workers.Go(func() error {
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { soak(t, seed, length, seeds == 1, &total) })
+			return nil
+		})
+	}
+	require.NoError(t, workers.Wait())
+	t.Log(&total)
+}
+
+// The heap is the whole process's, so it is weighed only when a seed runs alone.
+func TestMemoryStaysFlatThroughHoursOfFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("takes minutes under the race detector")
+	}
+	soak(t, 2, weighable, true, new(tally))
+}
+
+// setting reads a positive number from the environment.
+func setting[N int | time.Duration](t *testing.T, name string, otherwise N, parse func(string) (N, error)) N {
+	text := os.Getenv(name)
+	if text == "" {
+		return otherwise
+	}
+	n, err := parse(text)
+	require.NoError(t, err, name)
+	require.Positive(t, n, name)
+	return n
+}
+
+func soak(t *testing.T, seed int, length time.Duration, alone bool, total *tally) {
+	defer func() {
+		if t.Failed() {
+			t.Logf("goroutine order is not seeded, so repeat it several times:\n"+
+				"SOAK_FIRST=%d SOAK_SEEDS=1 SOAK_LENGTH=%v SOAK_TRACE=1 go test -run Soak -count 20 -failfast ./venue/lighter/soak", seed, length)
+		}
+	}()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, uint64(seed), total)
+		defer w.end()
+		var heap []uint64
+		for left := length; left > 0 && !t.Failed(); left -= roundLength {
+			w.round(min(left, roundLength))
+			if alone && length >= weighable {
+				heap = append(heap, liveHeap())
+			}
+		}
+		if len(heap) > 0 && !t.Failed() {
+			checkFlat(t, heap)
+		}
+	})
+}
+
+// weighable is the shortest run whose first half fills the histories that client and venue keep.
+const weighable = 4 * time.Hour
+
+func liveHeap() uint64 {
+	runtime.GC()
+	runtime.GC() // the second empties the pools
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+// checkFlat compares the last two quarters of a run by their least, which leaves out what comes and goes.
+func checkFlat(t *testing.T, heap []uint64) {
+	n := len(heap)
+	before, after := slices.Min(heap[n/2:n*3/4]), slices.Min(heap[n*3/4:])
+	t.Logf("live heap: %d KiB in the third quarter, %d KiB in the last", before>>10, after>>10)
+	if after > before+before/50 {
+		t.Errorf("the heap grew by over 2%%; after each round it was %d", heap)
+	}
+}
+
+// tally counts what the runs did, to show that the checks had something to judge.
+type tally struct {
+	mu      sync.Mutex
+	counts  map[string]int
+	slowest time.Duration // to agree with the venue, once the faults had stopped
+}
+
+func (t *tally) add(what string, n int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[what] += n
+}
+
+func (t *tally) settled(after time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.slowest = max(t.slowest, after)
+}
+
+func (t *tally) String() string {
+	text := fmt.Sprintf("slowest to agree with the venue: %v", t.slowest)
+	for _, what := range sortedKeys(t.counts) {
+		text += fmt.Sprintf("\n%9d %s", t.counts[what], what)
+	}
+	return text
+}
