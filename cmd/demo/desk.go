@@ -13,6 +13,7 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/feed"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/tx"
@@ -45,6 +46,10 @@ type desk struct {
 
 	mu       sync.Mutex
 	stranded []*tx.Order
+
+	hungUp   sync.Once
+	lastSubs feed.Summary
+	unsent   *tx.UnsentCancelsError
 }
 
 func newDesk(ctx context.Context, client *lighter.Client, account model.AccountIndex, log *zerolog.Logger) (*desk, error) {
@@ -88,8 +93,10 @@ func (d *desk) run(ctx context.Context, end time.Time, workers, readers int) {
 	var loops, clock sync.WaitGroup
 	clock.Go(func() {
 		<-starting.Done()
-		sleep(cancelling, cancelGrace)
-		stopCancelling()
+		if sleep(cancelling, cancelGrace) {
+			stopCancelling()
+			d.hangUp() // only this frees a write to a stalled socket
+		}
 	})
 	for range workers {
 		loops.Go(func() { d.work(s, end) })
@@ -225,12 +232,24 @@ func (d *desk) report() report {
 	return r
 }
 
-// close closes the client after a run, and returns the run's orders that may still be open.
-func (d *desk) close() []*tx.Order {
-	left := d.stranded
-	// The trader cancels again by itself when the venue loses a cancel that it had accepted.
-	if unsent, ok := errors.AsType[*tx.UnsentCancelsError](d.client.Close()); ok {
-		left = append(left, slices.DeleteFunc(unsent.Orders, func(o *tx.Order) bool { return slices.Contains(left, o) })...)
+// hangUp closes the trader and the feed side by side, since a stalled socket holds each for a second.
+func (d *desk) hangUp() {
+	d.hungUp.Do(func() {
+		d.lastSubs = d.client.Feed.Summary()
+		var closing sync.WaitGroup
+		closing.Go(d.client.Feed.Close)
+		d.unsent, _ = errors.AsType[*tx.UnsentCancelsError](d.client.Trader.Close())
+		closing.Wait()
+	})
+}
+
+// close hangs up after a run. It returns the final report, and the run's orders that may still be open.
+func (d *desk) close() (report, []*tx.Order) {
+	d.hangUp()
+	r, left := d.report(), d.stranded
+	r.Live, r.Stale = d.lastSubs.Live, d.lastSubs.Stale
+	if d.unsent != nil { // the trader cancels again by itself when the venue loses a cancel that it had accepted
+		left = append(left, slices.DeleteFunc(d.unsent.Orders, func(o *tx.Order) bool { return slices.Contains(left, o) })...)
 	}
-	return slices.DeleteFunc(left, func(o *tx.Order) bool { return o.State().Final() })
+	return r, slices.DeleteFunc(left, func(o *tx.Order) bool { return o.State().Final() })
 }

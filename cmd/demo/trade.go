@@ -56,8 +56,7 @@ func (c *tradeCmd) Run(ctx context.Context, con *console) error {
 	stop := c.follow(con, client, end, d.report)
 	d.run(ctx, end, c.Workers, c.Readers)
 	stop()
-	result := d.report()
-	left := d.close()
+	result, left := d.close()
 	for _, order := range left {
 		con.log.Error().Msgf("not cancelled, and may still be open: %v", order)
 	}

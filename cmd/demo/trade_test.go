@@ -28,6 +28,7 @@ func TestTradeFillsStandardsBudgetAndIsNeverRefused(t *testing.T) {
 				assert.LessOrEqual(t, got.took, 5*time.Minute+5*time.Second)
 				result, stats := got.report(t), r.Stats()
 				assert.Empty(t, stats.Refused)
+				assert.Equal(t, 3, result.Live)
 				assert.EqualValues(t, stats.Accepted, result.Accepted)
 				assert.Equal(t, r.reads("orderBookOrders"), result.Reads)
 				assert.LessOrEqual(t, result.NotSent, int64(4), "workers must wait, not spin")
@@ -140,8 +141,8 @@ func TestTradeOutlastsCutSockets(t *testing.T) {
 	config := rough()
 	config.Accounts = []sim.Account{{Tier: sim.Premium}}
 	against(t, config, func(t *testing.T, r rig) {
-		for _, at := range []time.Duration{5, 12, 29} {
-			time.AfterFunc(at*time.Second, r.CutSockets)
+		for _, at := range []time.Duration{5 * time.Second, 12 * time.Second, 29 * time.Second} {
+			time.AfterFunc(at, r.CutSockets)
 		}
 		got := r.trade("--for 30s")
 		require.Zero(t, got.code, got.stderr)
