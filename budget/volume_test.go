@@ -67,7 +67,7 @@ func TestEmptyVolumeIsTestedAfterAFillOrAMinute(t *testing.T) {
 		a.ClaimVolume(1, false).Settle(model.Receipt{}, errNoVolume)
 		time.Sleep(time.Minute - 1)
 		require.Zero(t, units())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.EqualValues(t, 1, units())
 	})
 }

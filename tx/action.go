@@ -2,7 +2,6 @@ package tx
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -139,9 +138,6 @@ func (t *Trader) conclude(a *Action, err error) {
 		for _, o := range a.orders {
 			t.end(o, err)
 		}
-	}
-	if a.cancels && errors.Is(err, ErrDropped) {
-		t.cancelAgain(a)
 	}
 }
 

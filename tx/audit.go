@@ -74,7 +74,7 @@ func (w *watch) backOff(now time.Time) {
 
 // late reports whether news of a transaction is overdue.
 func (a *Action) late(now time.Time) bool {
-	return a != nil && a.job == nil && now.Sub(a.answered) >= overdue
+	return a.job == nil && now.Sub(a.answered) >= overdue
 }
 
 // unclear reports whether an order's state is worth asking about.
@@ -84,8 +84,10 @@ func (t *Trader) unclear(o *Order, now time.Time) bool {
 		return false
 	case o.suspect || o.placed != nil && o.placed.doubtful || o.waiters > 0 && (t.outage || !t.streamed):
 		return true
+	case o.survives(now) && !o.unlisted:
+		return t.streamed || !o.cancelled()
 	}
-	return t.streamed && (o.heard.tick == 0 || o.unlisted || o.cancel.late(now))
+	return t.streamed && (o.heard.tick == 0 || o.unlisted)
 }
 
 // dueOrders returns the orders to look up now, those that have waited longest first.
@@ -130,15 +132,10 @@ func (t *Trader) dueActions() (actions []*Action) {
 // wanted reports whether a transaction's outcome is needed: by a caller, or to explain an order
 // that has been looked up in vain.
 func (a *Action) wanted() bool {
-	switch o := a.target; {
-	case a.waiters > 0:
-		return true
-	case len(a.orders) > 0:
-		return a.orders[0].lookups > 0
-	case a.kind == consts.TxCancelOrder:
-		return !o.done && !o.unlisted && (a.doubtful || o.cancel == a && o.lookups > 0)
+	if len(a.orders) > 0 {
+		return a.waiters > 0 || a.orders[0].lookups > 0
 	}
-	return a.doubtful
+	return a.waiters > 0 || a.doubtful && !a.cancels // a cancel is judged by its order
 }
 
 // lookUp makes one read on the audit's allowance, which a halt lifts.

@@ -7,7 +7,8 @@ import (
 
 // A cancel that reaches the sequencer before its order finds nothing, and the order then rests. That
 // can happen when the two go on different keys, or when the order's own fate is unknown. So each
-// accepted cancel is checked against its orders, and any that it may have missed gets another.
+// accepted cancel is checked against its orders, and any that it may have missed gets another. So
+// does an order that the venue still lists long after, whatever went wrong.
 
 // scope returns the orders that a cancel was signed for.
 func (a *Action) scope() []*Order {
@@ -27,11 +28,11 @@ func (a *Action) follows(o *Order) bool {
 // cancelAccepted notes which orders a cancel is sure to find, and chases the rest.
 func (t *Trader) cancelAccepted(a *Action) {
 	for _, o := range a.scope() {
+		o.condemn()
 		switch {
 		case o.done:
 		case a.follows(o) || o.key != nil && o.key.revoked: // nothing more can land on such a key
 			o.cancel = a
-			o.lookups, o.nextLookup = 0, time.Time{}
 		case !o.cancelled() && (!o.immediate || o.placed.doubtful || o.placed.job != nil):
 			t.chase(o)
 		}
@@ -39,12 +40,18 @@ func (t *Trader) cancelAccepted(a *Action) {
 	a.swept = nil
 }
 
-// cancelAgain chases the orders that were counting on a cancel which the venue has lost.
-func (t *Trader) cancelAgain(lost *Action) {
-	for _, o := range t.openOrders(func(o *Order) bool { return o.cancel == lost }) {
-		o.cancel = nil
-		t.chase(o)
+// condemn marks an order as one that should be gone soon.
+func (o *Order) condemn() {
+	if o.condemned.IsZero() {
+		o.lookups, o.nextLookup = 0, time.Time{}
 	}
+	o.condemned = time.Now()
+}
+
+// survives reports whether an order should have been gone by a time, and no cancel is under way.
+func (o *Order) survives(at time.Time) bool {
+	return !o.condemned.IsZero() && at.Sub(o.condemned) >= overdue &&
+		!slices.ContainsFunc(o.jobs, func(j *job) bool { return j.cancels })
 }
 
 // chase queues a cancel that no caller waits for, and that cannot overtake the order.
@@ -52,6 +59,7 @@ func (t *Trader) chase(o *Order) {
 	if t.closed || o.over() || slices.ContainsFunc(o.jobs, func(j *job) bool { return j.pinned }) {
 		return
 	}
+	o.condemn()
 	j := t.newJob(time.Now(), false, o.newCancel())
 	j.pinned = true
 	t.enqueue(j)

@@ -32,8 +32,10 @@ func (t *Trader) listOrders(ctx context.Context) error {
 		t.observe(&listed[i], asked)
 	}
 	for o := range t.open {
-		if o.heard.tick < asked.tick && t.wouldBeListed(o, asked.at.Add(-settleTime)) {
-			o.unlisted = true
+		if o.heard.tick < asked.tick {
+			o.unlisted = o.unlisted || t.wouldBeListed(o, asked.at.Add(-settleTime))
+		} else if o.survives(asked.at) {
+			t.chase(o)
 		}
 	}
 	t.changed.wake()
@@ -161,8 +163,6 @@ func (t *Trader) lookUpAction(ctx context.Context, a *Action) error {
 		t.conclude(a, t.verdict(a))
 	case a.nonce < a.key.executed: // ask once more, in case the look-up trails the sequencer
 		a.passed, a.nextLookup = true, time.Now().Add(overdue)
-	case a.kind == consts.TxCancelOrder && a.target.cancel == a:
-		t.cancelAgain(a) // a second cancel does no harm, and waiting for certainty might
 	}
 	return nil
 }

@@ -47,16 +47,16 @@ func TestNoncesStayInOrderAcrossBothTransports(t *testing.T) {
 
 func TestSendsArePipelinedOnTheSocketAndTakeTurnsOverHTTP(t *testing.T) {
 	for name, c := range map[string]struct {
-		hook  func(sim.Request) sim.Fault
-		trips time.Duration
-	}{"socket": {nil, 1}, "socket down": {noSocket, 3}} {
+		hook func(sim.Request) sim.Fault
+		took time.Duration
+	}{"socket": {nil, trip}, "socket down": {noSocket, 3 * trip}} {
 		t.Run(name, func(t *testing.T) {
 			trade(t, setup{hook: c.hook}, func(t *testing.T, d *desk) {
 				d.startPlace(d.bid())
 				d.startPlace(d.bid())
 				third := d.startPlace(d.bid())
 				require.NoError(t, third.result())
-				require.Equal(t, c.trips*trip, third.took)
+				require.Equal(t, c.took, third.took)
 				d.neverRefused()
 			})
 		})
@@ -406,4 +406,23 @@ func TestASignersFailureSpendsNeitherNonceNorBudget(t *testing.T) {
 		d.place(d.bid())
 		d.neverRefused()
 	})
+}
+
+func TestAnOrderThatOutlivesItsAcceptedCancelIsCancelledAgain(t *testing.T) {
+	for name, cancel := range map[string]func(*desk, *tx.Order) (*tx.Action, error){
+		"cancel":     func(d *desk, o *tx.Order) (*tx.Action, error) { return d.Cancel(d.ctx, o) },
+		"cancel-all": func(d *desk, _ *tx.Order) (*tx.Action, error) { return d.CancelAll(d.ctx, model.AllMarkets) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			trade(t, setup{}, func(t *testing.T, d *desk) {
+				o := d.rest(d.bid())
+				d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+				_, err := cancel(d, o)
+				require.NoError(t, err)
+				d.venue.FailNext(sim.Send, 1, noMargin) // the first repeat fails too
+				time.Sleep(15 * time.Second)
+				require.Empty(t, d.venue.OpenOrders(account))
+			})
+		})
+	}
 }

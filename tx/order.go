@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/paceline/paceline/model"
 )
@@ -18,19 +19,20 @@ type Order struct {
 	immediate bool    // it neither rests nor waits
 
 	// The trader's lock guards the rest.
-	market   *model.Market // nil until needed, if the order was found on the venue
-	state    model.Order
-	born     moment
-	heard    moment // when the venue last showed it; zero if it never has
-	changes  int
-	key      *key    // the one that carries its modifies
-	jobs     []*job  // its unfinished modifies and cancels
-	modified *Action // its latest modify
-	cancel   *Action // an accepted cancel that cannot have come too early
-	suspect  bool    // the streams may have missed news of it
-	unlisted bool    // it is off the book, and how it ended is still to be learnt
-	done     bool
-	err      error
+	market    *model.Market // nil until needed, if the order was found on the venue
+	state     model.Order
+	born      moment
+	heard     moment // when the venue last showed it; zero if it never has
+	changes   int
+	key       *key      // the one that carries its modifies
+	jobs      []*job    // its unfinished modifies and cancels
+	modified  *Action   // its latest modify
+	cancel    *Action   // an accepted cancel that cannot have come too early
+	condemned time.Time // when a cancel of it was last accepted or chased
+	suspect   bool      // the streams may have missed news of it
+	unlisted  bool      // it is off the book, and how it ended is still to be learnt
+	done      bool
+	err       error
 	watch
 }
 

@@ -179,6 +179,19 @@ func (l *ledger) act(random *rand.Rand) {
 	}
 }
 
+// history lists the sends that name an order.
+func (l *ledger) history(index int64) (lines string) {
+	for _, send := range l.venue.Log(sim.Send) {
+		for _, sent := range send.Txs {
+			if sent.Order == index {
+				lines += fmt.Sprintf("%s type %d, key %d, nonce %d, refused %q, %+v\n",
+					send.At.Format("04:05.000"), sent.Type, sent.Key, sent.Nonce, send.Refused, send.Fault)
+			}
+		}
+	}
+	return lines
+}
+
 func didNothing(err error) bool {
 	return errors.Is(err, model.ErrNotSent) || errors.Is(err, model.ErrRefused)
 }
@@ -223,7 +236,9 @@ func (l *ledger) check(t *testing.T) {
 			fmt.Sprint(got.Index, string(got.Status), got.Size, got.Filled), "order %d", index)
 	}
 	for _, o := range l.cancelled {
-		require.False(t, truth[int64(o.ClientIndex())].Live(), "%v is open after its cancel was accepted", o)
+		if index := int64(o.ClientIndex()); truth[index].Live() {
+			t.Fatalf("%v is open after its cancel was accepted:\n%s", o, l.history(index))
+		}
 	}
 	require.Len(t, l.OpenOrders(), len(l.venue.OpenOrders(account)))
 	require.Equal(t, l.eth.Size(l.venue.Account(account).Positions[0]).String(), l.Position(l.eth.ID).Size.String())

@@ -92,7 +92,8 @@ func (t *Trader) expect(f *flight) {
 
 // write signs a flight and writes it to its socket. The lock is not held.
 func (t *Trader) write(f *flight) (err error) {
-	b := append(t.frame[:0], `{"type":"jsonapi/sendtx`...)
+	b := t.frame[:0]
+	b = append(b, `{"type":"jsonapi/sendtx`...)
 	if f.batch {
 		b = append(b, "batch"...)
 	}
@@ -106,7 +107,8 @@ func (t *Trader) write(f *flight) (err error) {
 	if err != nil {
 		return err
 	}
-	t.frame = append(b, "}}"...)
+	b = append(b, "}}"...)
+	t.frame = b
 	if err = f.socket.Write(t.alive, t.frame); errors.Is(err, model.ErrNotSent) {
 		t.mu.Lock()
 		defer t.mu.Unlock()

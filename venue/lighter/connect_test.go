@@ -21,7 +21,6 @@ import (
 	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/venue/lighter"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
-	"github.com/paceline/paceline/ws"
 )
 
 const latency = 50 * time.Millisecond
@@ -201,16 +200,13 @@ func TestNoKeyOrTokenIsShown(t *testing.T) {
 		o, err := bid(t, c)
 		require.NoError(t, err)
 
-		// Every token is refused, over REST with the token quoted, while sends are lost and sockets cut.
+		// Every token is refused and quoted, while sends are lost and sockets cut.
 		tokens := map[string]bool{}
 		venue.Intercept(func(r sim.Request) sim.Fault {
 			if r.Token == "" {
 				return sim.Fault{Cut: r.Kind == sim.Send}
 			}
 			tokens[r.Token[strings.LastIndex(r.Token, ":")+1:]] = true
-			if r.Kind == sim.Subscribe {
-				return sim.Fault{Code: 20013, Message: "invalid auth: expired token: " + ws.Key(r.Name)}
-			}
 			return sim.Fault{Code: 20013, Message: "invalid auth: " + r.Token}
 		})
 		venue.CutSockets()
