@@ -53,6 +53,9 @@ func (b *Budget) Account(config AccountConfig) (*Account, error) {
 		return nil, fmt.Errorf("account %q: %w", a.name, err)
 	}
 	b.accounts[a.name] = a
+	if config.PaysDials {
+		b.dialPayer.CompareAndSwap(nil, a)
+	}
 	return a, nil
 }
 
@@ -117,6 +120,9 @@ func (a *Account) Read(ctx context.Context, endpoint consts.Endpoint, p Priority
 
 // Dial admits the opening of one socket, which costs both the IP and the account a request.
 func (a *Account) Dial(ctx context.Context) (Permit, error) {
+	if a == a.budget.anonymous {
+		a = cmp.Or(a.budget.dialPayer.Load(), a)
+	}
 	return a.routes.Load().dial.admit(ctx, 1, true)
 }
 

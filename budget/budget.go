@@ -21,6 +21,7 @@ type Budget struct {
 	routes    atomic.Pointer[frameRoutes]
 	refusals  atomic.Int64
 	anonymous *Account
+	dialPayer atomic.Pointer[Account] // see AccountConfig.PaysDials
 
 	ban             ratelimit.Cooldown
 	firewall        ratelimit.Limit // the ban, which stops everything

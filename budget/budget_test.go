@@ -131,6 +131,20 @@ func TestUrgentReadsAndDialsLeaveTheOrdersTheirShare(t *testing.T) {
 	})
 }
 
+func TestAnAccountCanPayForAnonymousDials(t *testing.T) {
+	for pays, orders := range map[bool]int{false: 36, true: 26} {
+		synctest.Test(t, func(t *testing.T) {
+			b := freshBudget(t, budget.Config{})
+			a := accountIn(t, b, budget.AccountConfig{Signer: true, PaysDials: pays})
+			for range 30 {
+				dialling(b.Anonymous()).waits(t)
+			}
+			require.EqualValues(t, 30, usageOf(t, b, "ip/requests").Used)
+			require.Equal(t, orders, ordering(a).now(t))
+		})
+	}
+}
+
 func TestStandardCountsEachTransactionOfABatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := trader(t, consts.Standard)

@@ -12,6 +12,9 @@ type AccountConfig struct {
 	L1Address string      // all of its sub-accounts and API keys share the limits
 	Tier      consts.Tier // unset means Standard, until some caller states it
 	Signer    bool        // the account will trade, so reads must leave room for orders
+	// PaysDials charges the account for the Budget's anonymous dials as well, since a dial names no
+	// account and the venue may count it against this one. Only the first account to say so pays.
+	PaysDials bool
 	Limits    AccountLimits
 }
 
