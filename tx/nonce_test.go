@@ -426,3 +426,14 @@ func TestAnOrderThatOutlivesItsAcceptedCancelIsCancelledAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestASocketThatStopsReadingIsSoonGivenUp(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.sendSocket().Stall()
+		began := time.Now()
+		_, err := d.Place(d.within(trip), d.bid())
+		fails(t, err, model.ErrUnknown)
+		require.Equal(t, 500*time.Millisecond, time.Since(began))
+		require.NoError(t, d.Halt(d.within(3*time.Second)))
+	})
+}

@@ -16,8 +16,13 @@ import (
 	"github.com/paceline/paceline/ws"
 )
 
-// namelessWait is how long flights wait for their answers once a refusal without an id has come.
-const namelessWait = 2 * time.Second
+const (
+	// namelessWait is how long flights wait for their answers once a refusal without an id has come.
+	namelessWait = 2 * time.Second
+	// writeTimeout is short because a write that blocks holds up every send, and perhaps its own
+	// caller past the end of its context. Frames are small, so only a dead socket blocks one.
+	writeTimeout = 500 * time.Millisecond
+)
 
 var errNoAnswer = errors.New("no answer in time")
 
@@ -34,7 +39,10 @@ type link struct {
 // keepSocket holds the socket open, and closes tried after the first dial.
 func (t *Trader) keepSocket(tried func()) {
 	defer tried()
-	cfg := ws.Config{URL: t.cfg.Env.StreamURL(), Account: t.cfg.Budget, DialContext: t.cfg.DialContext, Handle: t.receive}
+	cfg := ws.Config{
+		URL: t.cfg.Env.StreamURL(), Account: t.cfg.Budget, Handle: t.receive,
+		DialContext: t.cfg.DialContext, WriteTimeout: writeTimeout,
+	}
 	err := ws.Keep(t.alive, cfg, func(e ws.Event) {
 		defer tried()
 		t.mu.Lock()
