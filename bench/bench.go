@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/paceline/paceline/bench/internal/measure"
+	"github.com/paceline/paceline/bench/internal/report"
+)
+
+// bench is what a group works with.
+type bench struct {
+	ctx      context.Context
+	raceTime time.Duration
+	scratch  string // a directory that lasts for the run
+	chart    string // where to draw it, if anywhere
+	*report.Report
+}
+
+func (b *bench) race(loops ...measure.Loop) ([]measure.Samples, error) {
+	return measure.Race(b.ctx, b.raceTime, loops...)
+}
+
+// noAllocs adds the row of a loop that must not allocate.
+func (b *bench) noAllocs(work string, loop measure.Loop) error {
+	n, err := loop.Allocs(1000)
+	b.Add(report.None(work, n, "allocations"))
+	return err
+}
+
+// grow adds the row of a feature, timed on an input of a size and on one ten times as large.
+func (b *bench) grow(work string, size int, item string, setUp func(size int) (measure.Loop, error)) error {
+	small, smallErr := setUp(size)
+	large, largeErr := setUp(10 * size)
+	var t []measure.Samples
+	err := errors.Join(smallErr, largeErr)
+	if err == nil {
+		t, err = measure.Race(b.ctx, b.raceTime/4, small, large)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", work, err)
+	}
+	b.Growths = append(b.Growths, report.Growth{Work: work, Item: item, Size: size, Small: t[0].Per(size), Large: t[1].Per(10 * size)})
+	return nil
+}
+
+// inTurn returns the loop of an operation on each of the inputs, round and round.
+func inTurn[T any](inputs []T, op func(T) bool) measure.Loop {
+	next := 0
+	return measure.Each(func() bool {
+		if next++; next == len(inputs) {
+			next = 0
+		}
+		return op(inputs[next])
+	})
+}
+
+// closers end what the inputs of a race have opened, latest first.
+type closers []func()
+
+func (c *closers) close() {
+	for _, closer := range slices.Backward(*c) {
+		closer()
+	}
+}

@@ -1,0 +1,65 @@
+package pacing
+
+import (
+	"errors"
+	"image/color"
+	"os"
+	"time"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+	"gonum.org/v1/plot/vg/vgimg"
+)
+
+// Draw writes a PNG of each trial's requests in a rolling minute, against the limit.
+func (r Results) Draw(path string) error {
+	storm, stormErr := r.Storm.panel("1,200 subscriptions", Earliest, FrameLimit)
+	flood, floodErr := r.Flood.panel("Reads and orders on Standard", FloodTime, RequestLimit)
+	if err := errors.Join(stormErr, floodErr); err != nil {
+		return err
+	}
+	image, panels := vgimg.New(28*vg.Centimeter, 10*vg.Centimeter), []*plot.Plot{storm, flood}
+	const pad = 4 * vg.Millimeter
+	tiles := draw.Tiles{Rows: 1, Cols: len(panels), PadX: 2 * pad, PadLeft: pad, PadRight: pad, PadTop: pad, PadBottom: pad}
+	for i, canvas := range plot.Align([][]*plot.Plot{panels}, tiles, draw.New(image))[0] {
+		panels[i].Draw(canvas)
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = vgimg.PngCanvas{Canvas: image}.WriteTo(file)
+	return errors.Join(err, file.Close())
+}
+
+func (t Trial) panel(title string, span time.Duration, limit int) (*plot.Plot, error) {
+	p := plot.New()
+	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, "minutes", "requests in the last minute"
+	p.Y.Min, p.Y.Max = 0, 1.3*float64(limit)
+	p.Legend.YOffs = 3 * vg.Millimeter
+	for _, series := range []struct {
+		name   string
+		color  color.Color
+		dashes []vg.Length
+		count  func(time.Duration) int
+	}{
+		{"the venue's limit", color.Black, []vg.Length{4, 3}, func(time.Duration) int { return limit }},
+		{"token buckets", color.RGBA{R: 213, G: 94, A: 255}, nil, t.Buckets.Rolling},
+		{"paceline", color.RGBA{G: 114, B: 178, A: 255}, nil, t.Paceline.Rolling},
+	} {
+		var points plotter.XYs
+		for at := time.Duration(0); at <= span; at += time.Second {
+			points = append(points, plotter.XY{X: at.Minutes(), Y: float64(series.count(at))})
+		}
+		line, err := plotter.NewLine(points)
+		if err != nil {
+			return nil, err
+		}
+		line.Color, line.Dashes, line.Width = series.color, series.dashes, 1.2
+		p.Add(line)
+		p.Legend.Add(series.name, line)
+	}
+	return p, nil
+}

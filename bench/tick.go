@@ -1,0 +1,190 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"sync"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/paceline/paceline/bench/internal/measure"
+	"github.com/paceline/paceline/bench/internal/report"
+	"github.com/paceline/paceline/feed"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx"
+	"github.com/paceline/paceline/tx/sign"
+	"github.com/paceline/paceline/venue/lighter"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+// Both clients answer each change of the book with an immediate order, far below the best bid.
+var orderSize, orderDistance = decimal.New(1, -1), decimal.New(500, 0)
+
+// stopwatch stands between one client and the simulator. It writes the book's frames itself, and
+// times each until the client's order has been read.
+type stopwatch struct {
+	*httptest.Server
+	subscribed chan *socket
+	ordered    chan time.Time
+	book       *socket
+	writer     bookWriter
+	times      measure.Samples
+}
+
+func newStopwatch(venue *sim.Venue) (*stopwatch, error) {
+	r, err := newRelay(venue.URL())
+	if err != nil {
+		return nil, err
+	}
+	s := &stopwatch{subscribed: make(chan *socket, 1), ordered: make(chan time.Time, 1), writer: newBookWriter(1000)}
+	r.watch = func(client *socket, frame []byte) (forward bool) {
+		at := time.Now()
+		if bytes.Contains(frame, []byte("order_book")) {
+			s.subscribed <- client
+			return false
+		}
+		if bytes.Contains(frame, []byte("jsonapi/sendtx")) {
+			s.ordered <- at
+		}
+		return true
+	}
+	s.Server = httptest.NewServer(r)
+	return s, nil
+}
+
+func (s *stopwatch) tick(ctx context.Context) (err error) {
+	frame := s.writer.update(20)
+	if s.book == nil {
+		if s.book, err = receive(ctx, s.subscribed); err != nil {
+			return err
+		}
+		frame = s.writer.snapshot()
+	}
+	time.Sleep(time.Millisecond) // the last order's answer and events have been dealt with by then
+	start := time.Now()
+	if err := s.book.write(frame); err != nil {
+		return err
+	}
+	end, err := receive(ctx, s.ordered)
+	s.times = append(s.times, float64(end.Sub(start)))
+	return err
+}
+
+func receive[T any](ctx context.Context, from <-chan T) (value T, err error) {
+	select {
+	case value = <-from:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
+	}
+	return value, err
+}
+
+func (b *bench) tick() error {
+	const warmUp = 50
+	venue, err := roomyVenue(sim.Config{Listen: anyLoopbackPort})
+	if err != nil {
+		return err
+	}
+	defer venue.Close()
+	ctx, stop := context.WithCancelCause(b.ctx)
+	var clients sync.WaitGroup
+	var watches []*stopwatch
+	defer func() {
+		stop(nil)
+		clients.Wait()
+		for _, w := range watches {
+			w.Close()
+		}
+	}()
+	for _, trade := range []func(context.Context, *sim.Venue, string) error{pacelineTrader, plainTrader} {
+		w, err := newStopwatch(venue)
+		if err != nil {
+			return err
+		}
+		watches = append(watches, w)
+		clients.Go(func() { stop(trade(ctx, venue, w.Listener.Addr().String())) })
+	}
+	ticks := 0
+	for start := time.Now(); ticks < 2*warmUp || time.Since(start) < 6*b.raceTime; ticks++ {
+		for _, w := range watches {
+			if err := w.tick(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	if stats := venue.Stats(); len(stats.Refused) > 0 || stats.Accepted < 2*(ticks-1) {
+		return fmt.Errorf("the venue accepted %d of %d orders, and refused %v", stats.Accepted, 2*ticks, stats.Refused)
+	}
+	for _, p := range []float64{50, 99} {
+		at := func(w *stopwatch) measure.Samples { return measure.Samples{w.times[warmUp:].Quantile(p / 100)} }
+		b.Add(report.Faster(fmt.Sprint("Tick to trade, p", p), at(watches[0]), "a plain client", at(watches[1])).AtLeast(1))
+	}
+	return nil
+}
+
+func pacelineTrader(ctx context.Context, venue *sim.Venue, addr string) error {
+	c, err := connectTo(ctx, venue, lighter.Config{URL: "http://" + addr}, true)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	eth, err := c.Market("ETH")
+	if err != nil {
+		return err
+	}
+	for book, err := range c.Feed.Book(eth, feed.Depth(1)).Updates(ctx) {
+		if err == nil {
+			bid, _ := book.Bids.Best()
+			_, err = c.Place(ctx, tx.Limit(eth, model.Buy, orderSize, bid.Price.Sub(orderDistance)).IOC())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plainTrader does it all on one goroutine and one socket, and does not follow its orders.
+func plainTrader(ctx context.Context, venue *sim.Venue, addr string) error {
+	credentials := venue.Keys(venue.Accounts()[1])[0]
+	key, keyErr := sign.ParseKey(credentials.Secret)
+	conn, err := dialSocket(ctx, addr)
+	if err := errors.Join(keyErr, err); err != nil {
+		return err
+	}
+	type send struct {
+		Type sign.TxType     `json:"tx_type"`
+		Info json.RawMessage `json:"tx_info"`
+	}
+	var (
+		book plainBook
+		info []byte
+	)
+	order := sign.Tx{ChainID: venue.ChainID(), Account: credentials.Account, KeyIndex: credentials.Key}
+	for err = conn.WriteJSON(map[string]string{"type": "subscribe", "channel": "order_book/0"}); err == nil; {
+		var frame bookFrame
+		if err = conn.ReadJSON(&frame); frame.Channel != "order_book:0" {
+			continue
+		}
+		book.apply(&frame)
+		order.ExpiredAt = time.Now().Add(2 * time.Minute).UnixMilli()
+		order.Body = sign.CreateOrder{
+			BaseAmount: orderSize.Shift(4).IntPart(), Price: book.bids[0].Price.Sub(orderDistance).Shift(2).IntPart(),
+			TimeInForce: sign.ImmediateOrCancel,
+		}
+		if info, _, err = order.AppendSigned(info[:0], key); err != nil {
+			break
+		}
+		order.Nonce++
+		err = conn.WriteJSON(struct {
+			Type string `json:"type"`
+			Data send   `json:"data"`
+		}{"jsonapi/sendtx", send{order.Type(), info}})
+	}
+	return err
+}
