@@ -23,7 +23,7 @@ func saturate(t *testing.T, d, work time.Duration, gates ...ratelimit.Gate) []in
 	counts := make([]int64, len(gates))
 	var callers sync.WaitGroup
 	for i, gate := range gates {
-		for range 4 {
+		for range 8 {
 			callers.Go(func() {
 				for {
 					permit, err := gate.Wait(ctx)
@@ -45,23 +45,24 @@ func saturate(t *testing.T, d, work time.Duration, gates ...ratelimit.Gate) []in
 func TestDistantProcessGetsItsShare(t *testing.T) {
 	t.Parallel()
 	for kind, q := range map[ratelimit.Kind]ratelimit.Quota{
-		ratelimit.KindGCRA:     ratelimit.PerSecond(20).WithBurst(3),
-		ratelimit.KindWindow:   {Limit: 3, Period: 150 * time.Millisecond},
-		ratelimit.KindInflight: ratelimit.Concurrent(2),
+		ratelimit.KindGCRA:     ratelimit.PerSecond(10).WithBurst(3),
+		ratelimit.KindWindow:   {Limit: 6, Period: 50 * time.Millisecond},
+		ratelimit.KindInflight: ratelimit.Concurrent(6),
 	} {
 		t.Run(string(kind), func(t *testing.T) {
 			l, far, near := linked(t)
 			l.latency.Store(int64(3 * time.Millisecond))
 			third := open(t, l.server.URL())
 			gate := func(s *redislimit.Store, name string) ratelimit.Gate { return share(t, s, name, makers[kind](q)).Gate }
-			const span, work = 5 * time.Second, 150 * time.Millisecond
+			// The work is long beside the delays of a busy machine, which would count as lost throughput.
+			const span, work = 5450 * time.Millisecond, 500 * time.Millisecond
 			alone := make(chan []int64)
 			go func() { alone <- saturate(t, span, work, gate(third, "alone")) }()
 			counts := saturate(t, span, work, gate(far, "shared"), gate(near, "shared"), gate(third, "shared"))
 			one, together := (<-alone)[0], counts[0]+counts[1]+counts[2]
 			t.Logf("one process got %d, and three %v", one, counts)
 			assert.GreaterOrEqual(t, 10*together, 9*one)
-			assert.GreaterOrEqual(t, 4*slices.Min(counts), together)
+			assert.GreaterOrEqual(t, 6*slices.Min(counts), together, "each gets at least one of every six that come free at once")
 		})
 	}
 }

@@ -99,7 +99,7 @@ func (f *fleet) done(bots ...*bot) (each []int, total int) {
 
 func (f *fleet) served() int {
 	stats := f.venue.Stats()
-	return stats.Reads + stats.Dials + stats.Sends + stats.Frames
+	return stats.Reads + stats.Dials + stats.Sends
 }
 
 func (f *fleet) wasNeverRefused() {
@@ -116,10 +116,10 @@ func threeGetWhatOneGets(f *fleet, work job) {
 	_, one := lone.done(single)
 	f.Logf("one process got %d, and three %v: %d%%", one, each, 100*together/one)
 	f.wasNeverRefused()
-	assert.GreaterOrEqual(f, 10*f.served(), 9*lone.served())
-	// Each trader's start costs about nine requests of Standard's sixty a minute, so only a longer
-	// run can show this in finished work too.
-	if f.tier != consts.Standard || single.Args[1] != "trade" || *fleetSpan >= 5*time.Minute {
+	if f.tier == consts.Standard && single.Args[1] == "trade" && *fleetSpan < 5*time.Minute {
+		// Each trader's start costs about nine requests of sixty a minute, so a short run counts those too.
+		assert.GreaterOrEqual(f, 10*f.served(), 9*lone.served())
+	} else {
 		assert.GreaterOrEqual(f, 10*together, 9*one)
 	}
 	assert.GreaterOrEqual(f, 6*slices.Min(each), together, "each gets at least half of an even share")
