@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -191,11 +190,10 @@ func (d *Directory) share(s standing, client string, send wire.Send, permit budg
 }
 
 // Dial charges a socket to every address, since a dial names no account and the venue may count it
-// against any that the IP uses. Then it calls open, which pays the IP's part.
+// against any that the IP uses. It waits for those that are in use, and then calls open, which pays
+// the IP's part.
 func (d *Directory) Dial(ctx context.Context, open func() error) (err error) {
-	d.mu.Lock()
-	payers := slices.Collect(maps.Values(d.addresses))
-	d.mu.Unlock()
+	payers := d.active()
 	permits := make([]budget.Permit, len(payers))
 	for i := 0; i < len(payers) && err == nil; i++ {
 		permits[i], err = payers[i].Read(ctx, DialEndpoint, budget.Cancel)
@@ -217,6 +215,17 @@ func (d *Directory) Dial(ctx context.Context, open func() error) (err error) {
 		d.dialled(payers)
 	}
 	return err
+}
+
+func (d *Directory) active() (payers []*address) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, a := range d.accounts {
+		if time.Since(a.used) < consts.Period && !slices.Contains(payers, a.payer) {
+			payers = append(payers, a.payer)
+		}
+	}
+	return payers
 }
 
 // dialled keeps a dial for the addresses that have not paid for it, now and to come.

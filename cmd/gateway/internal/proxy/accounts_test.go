@@ -134,3 +134,14 @@ func TestBadTokensAreChargedToTheIP(t *testing.T) {
 		})
 	}
 }
+
+func TestDialsCountAgainstAnAddressThatIsSeenLater(t *testing.T) {
+	run(t, lightertest.Config{}, nil, func(r *rig) {
+		for range 3 {
+			r.connect("")
+		}
+		r.post(r.key(100, 0).order(0))
+		r.connect("")
+		assert.EqualValues(r, 3+1+1, r.used(r.address(100)+"/requests"))
+	})
+}

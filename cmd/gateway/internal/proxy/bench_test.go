@@ -110,7 +110,10 @@ func compare(b *testing.B, prepare func(base string) (work func())) {
 	ctx, stop := context.WithCancel(context.Background())
 	served := make(chan error)
 	go func() { served <- p.Serve(ctx, listener) }()
-	b.Cleanup(func() { stop(); <-served })
+	b.Cleanup(func() {
+		stop()
+		require.NoError(b, <-served)
+	})
 
 	works := [2]func(){prepare(bare.URL), prepare("http://" + listener.Addr().String())}
 	var times [2][]time.Duration

@@ -26,13 +26,14 @@ type flights struct {
 	mu     sync.Mutex
 	open   []*flight     // written and unanswered, oldest first
 	landed chan struct{} // if set, closed when none is open
+	timer  *time.Timer   // for the oldest; it is left running when that is answered, so that few sends set one
 }
 
 type flight struct {
 	id       string
 	permit   budget.Permit
 	ticket   *lanes.Ticket
-	deadline *time.Timer
+	deadline time.Time
 }
 
 // send runs on the client's reader, and leaves a send that has to wait to a goroutine.
@@ -87,11 +88,22 @@ func (fs *flights) add(f *flight, answerTimeout time.Duration) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	fs.open = append(fs.open, f)
-	f.deadline = time.AfterFunc(answerTimeout, func() {
-		if fs.remove(f) {
-			f.settle(nil)
-		}
-	})
+	f.deadline = time.Now().Add(answerTimeout)
+	if fs.timer == nil {
+		fs.timer = time.AfterFunc(answerTimeout, fs.expire)
+	}
+}
+
+// expire ends the flights that have arrived by now, or never will.
+func (fs *flights) expire() {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	for len(fs.open) > 0 && !time.Now().Before(fs.open[0].deadline) {
+		fs.take(0).settle(nil)
+	}
+	if fs.timer = nil; len(fs.open) > 0 {
+		fs.timer = time.AfterFunc(time.Until(fs.open[0].deadline), fs.expire)
+	}
 }
 
 func (f *flight) settle(err error) {
@@ -123,7 +135,6 @@ func (fs *flights) remove(f *flight) bool {
 
 func (fs *flights) take(i int) *flight {
 	f := fs.open[i]
-	f.deadline.Stop()
 	copy(fs.open[1:], fs.open[:i]) // answers come nearly in order, so this side is the short one
 	fs.open[0], fs.open = nil, fs.open[1:]
 	if len(fs.open) == 0 && fs.landed != nil {
@@ -156,5 +167,8 @@ func (fs *flights) abandon() {
 	defer fs.mu.Unlock()
 	for len(fs.open) > 0 {
 		fs.take(0).settle(model.ErrUnknown)
+	}
+	if fs.timer != nil {
+		fs.timer.Stop()
 	}
 }

@@ -192,3 +192,19 @@ func TestShutdownAnswersWhatLeftAndRefusesWhatWaits(t *testing.T) {
 		assert.ErrorContains(r, b.err, "1001")
 	})
 }
+
+func TestAnUnansweredSendIsLetGoAtItsDeadline(t *testing.T) {
+	run(t, lightertest.Config{}, nil, func(r *rig) {
+		k, b := r.key(100, 0), r.connect("")
+		b.ask(k.order(0).frame("answered"))
+		pass(5 * time.Second)
+		r.venue.FailNext(lightertest.Send, 1, lightertest.Fault{Delay: time.Hour})
+		b.say(k.order(1).frame("unanswered"))
+		pass(9900 * time.Millisecond)
+		got := r.post(k.order(2))
+		assert.Equal(r, 200, got.status)
+		assert.Equal(r, 100*time.Millisecond, got.took)
+		pass(time.Minute)
+		assert.Zero(r, r.used(r.address(100)+"/transactions"))
+	})
+}

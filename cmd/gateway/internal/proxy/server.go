@@ -34,13 +34,10 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 		ConnState:         p.countOut,
 		ErrorLog:          stdlog.New(p.noisy, "", 0),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
-		defer func() { <-failed }()
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	err := server.Serve(listener)
+	if ctx.Err() != nil {
+		err = nil
 	}
 
 	p.close(errClosing)

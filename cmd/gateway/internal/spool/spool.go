@@ -18,29 +18,35 @@ const (
 	piece    = 256 << 10
 	patience = 10 * time.Second
 	linger   = time.Second // how long Close goes on writing
+
+	// Small writes that come this close together are a burst, and are cheaper to queue and send as one.
+	small    = 4 << 10
+	burstGap = 5 * time.Microsecond
 )
 
 // Conn is a connection whose writes are queued. A write that fails closes it.
 type Conn struct {
 	net.Conn
+	direct  func([]byte) int // nil if the connection has no such write
 	limit   int
 	pending chan struct{} // there is something to do
 	done    chan struct{}
 
 	mu      sync.Mutex
 	queued  []byte
-	writing int // bytes taken from queued and not yet written
+	writing int       // bytes taken from queued and not yet written
+	wrote   time.Time // when the last direct write ended
 	err     error
 }
 
 // New wraps a connection, which is closed once more than limit bytes are waiting.
 func New(conn net.Conn, limit int) *Conn {
-	c := &Conn{Conn: conn, limit: limit, pending: make(chan struct{}, 1), done: make(chan struct{})}
+	c := &Conn{Conn: conn, direct: direct(conn), limit: limit, pending: make(chan struct{}, 1), done: make(chan struct{})}
 	go c.drain()
 	return c
 }
 
-// Write queues b.
+// Write hands the kernel what it will take at once, which saves waking a goroutine, and queues the rest.
 func (c *Conn) Write(b []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -51,8 +57,15 @@ func (c *Conn) Write(b []byte) (int, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	c.queued = append(c.queued, b...)
-	c.wake()
+	rest := b
+	if c.direct != nil && c.writing+len(c.queued) == 0 && (len(b) >= small || time.Since(c.wrote) > burstGap) {
+		rest = b[c.direct(b):]
+		c.wrote = time.Now()
+	}
+	if len(rest) > 0 {
+		c.queued = append(c.queued, rest...)
+		c.wake()
+	}
 	return len(b), nil
 }
 

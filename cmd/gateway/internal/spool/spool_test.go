@@ -1,0 +1,79 @@
+package spool
+
+import (
+	"io"
+	"math/rand/v2"
+	"net"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestBytesArriveInOrderWhetherOrNotTheyWereQueued(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	peer, err := net.Dial("tcp", listener.Addr().String())
+	require.NoError(t, err)
+	defer peer.Close()
+	near, err := listener.Accept()
+	require.NoError(t, err)
+
+	source := rand.NewChaCha8([32]byte{})
+	want, got := make([]byte, 24<<20), make([]byte, 24<<20)
+	_, _ = source.Read(want)
+	c, sizes, read := New(near, len(want)), rand.New(source), make(chan error)
+	write := func(data []byte) {
+		for len(data) > 0 {
+			n, err := c.Write(data[:min(1<<sizes.IntN(17), len(data))])
+			require.NoError(t, err)
+			data = data[n:]
+		}
+	}
+	write(want[:16<<20]) // more than the kernel holds for a peer that has not begun to read
+	go func() {
+		_, err := io.ReadFull(peer, got)
+		read <- err
+	}()
+	write(want[16<<20:])
+	require.NoError(t, <-read)
+	assert.Equal(t, want, got)
+	assert.NoError(t, c.Close())
+}
+
+func TestAPeerThatDoesNotReadIsCutOff(t *testing.T) {
+	for name, fallBehind := range map[string]func(*Conn){
+		"by size": func(c *Conn) { _, _ = c.Write(make([]byte, 100)) },
+		"by time": func(*Conn) { time.Sleep(patience + 1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				near, _ := net.Pipe()
+				c := New(near, 100)
+				_, err := c.Write([]byte("a"))
+				require.NoError(t, err)
+				fallBehind(c)
+				_, err = c.Read(nil)
+				require.ErrorIs(t, err, io.ErrClosedPipe)
+				assert.ErrorIs(t, c.Close(), ErrSlow)
+			})
+		})
+	}
+}
+
+func TestCloseDeliversWhatIsQueuedForAMoment(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, peer := net.Pipe()
+		c, start := New(near, 100), time.Now()
+		_, _ = c.Write([]byte("ab"))
+		first := make([]byte, 1)
+		time.AfterFunc(linger/2, func() { _, _ = peer.Read(first) })
+		require.NoError(t, c.Close())
+		synctest.Wait()
+		assert.Equal(t, "a", string(first))
+		assert.Equal(t, linger, time.Since(start))
+	})
+}

@@ -1,0 +1,105 @@
+package wire
+
+import (
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
+)
+
+const info = `{"AccountIndex":281474976710650,"ApiKeyIndex":4,"Nonce":9,"Sig":"a+/=","L2TxAttributes":null}`
+
+var key = Key{281474976710650, 4}
+
+func TestEveryFormOfASendReadsAlike(t *testing.T) {
+	want := Send{Key: key, Nonce: 9, Types: []consts.TxType{15}, Priority: budget.Cancel}
+	infos := "[" + strconv.Quote(info) + "]"
+	for _, frame := range []string{
+		`{"type":"jsonapi/sendtx","data":{"id":"a","tx_type":15,"tx_info":` + info + `}}`,
+		` { "data": { "tx_info": ` + strconv.Quote(info) + `, "tx_type": "15", "id": "\u0061" }, "type": "jsonapi\/sendtx" } `,
+		`{"type":"jsonapi/sendtxbatch","data":{"id":"a","tx_types":"[15]","tx_infos":` + strconv.Quote(infos) + `}}`,
+		`{"type":"jsonapi/sendtxbatch","data":{"id":"a","tx_types":[15],"tx_infos":[` + info + `]}}`,
+	} {
+		got, err := ParseFrame([]byte(frame))
+		require.NoError(t, err, frame)
+		assert.Equal(t, Frame{Kind: Transaction, ID: "a", Send: want}, got, frame)
+	}
+	form := url.Values{"tx_type": {"15"}, "tx_info": {info}, "tx_types": {"[ 15 ]"}, "tx_infos": {infos}}
+	for _, endpoint := range []consts.Endpoint{consts.SendTx, consts.SendTxBatch} {
+		got, err := ParseForm(endpoint, form)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestOnlyWhatGetsOutIsUrgent(t *testing.T) {
+	for _, c := range []struct {
+		txType int
+		fields string
+		want   budget.Priority
+	}{
+		{14, `"ReduceOnly":0`, budget.Order},
+		{14, `"ReduceOnly":1`, budget.Cancel},
+		{15, `"Index":1`, budget.Cancel},
+		{16, `"TimeInForce":0`, budget.CancelAll},
+		{16, `"TimeInForce":1`, budget.Cancel},
+		{17, `"ReduceOnly":1`, budget.Order},
+		{28, `"Orders":[{"ReduceOnly":0},{"ReduceOnly":1}]`, budget.Order},
+	} {
+		got, err := parseSingle(fmt.Append(nil, c.txType), []byte(`{"AccountIndex":1,`+c.fields+`}`))
+		require.NoError(t, err)
+		assert.Equal(t, c.want, got.Priority, c)
+	}
+}
+
+func TestATransferIsItsSenders(t *testing.T) {
+	got, err := parseSingle([]byte("12"), []byte(`{"FromAccountIndex":1,"ToAccountIndex":2,"ApiKeyIndex":5,"L2TxAttributes":{"1":7,"4":1}}`))
+	require.NoError(t, err)
+	assert.Equal(t, Send{Key: Key{1, 5}, SkipsNonce: true, Types: []consts.TxType{12}, Priority: budget.Order}, got)
+}
+
+func TestASendThatCannotBeChargedIsAnError(t *testing.T) {
+	many := func(item string) string { return "[" + strings.Repeat(item+",", consts.MaxBatch) + item + "]" }
+	for _, batch := range [][2]string{
+		{"", ""}, {"[]", "[]"}, {"[14,14]", "[" + info + "]"}, {"[256]", "[" + info + "]"}, {"[14]", "[{}]"},
+		{"[14]", `[{"AccountIndex":1,"ApiKeyIndex":256}]`}, {"[14,14]", "[" + info + `,{"AccountIndex":1}]`},
+		{many("14"), many(info)}, {"[14]", strings.Repeat("[", 100_000)},
+	} {
+		_, err := parseBatch([]byte(batch[0]), []byte(batch[1]))
+		assert.ErrorIs(t, err, ErrBadTx, batch[0])
+	}
+}
+
+func TestTokensNameTheirKeyUntilTheyExpire(t *testing.T) {
+	for text, want := range map[string]Key{"99999999999:7:4:ab": {7, 4}, "ro:7:all:99999999999:ab": {7, consts.AllAPIKeys}} {
+		assert.Equal(t, Token{text, want}, ParseToken(text))
+		assert.Equal(t, want.Index == 4, ParseToken(text).Signs())
+	}
+	for _, text := range []string{"", "x", "1:7:4:ab", "ro:7:all:1:ab", "99999999999:-7:4:ab", "99999999999:7:4", "Bearer 99999999999:7:4:ab"} {
+		assert.Zero(t, ParseToken(text), text)
+	}
+}
+
+func TestReadingASendAllocatesOnlyItsIDAndTypes(t *testing.T) {
+	frame := []byte(`{"type":"jsonapi/sendtx","data":{"id":"abc","tx_type":15,"tx_info":` + info + `}}`)
+	assert.LessOrEqual(t, testing.AllocsPerRun(1000, func() { _, _ = ParseFrame(frame) }), 2.0)
+}
+
+func FuzzParseFrame(f *testing.F) {
+	f.Add(`{"type":"jsonapi/sendtx","data":{"id":"a","tx_type":15,"tx_info":` + info + `}}`)
+	f.Add(`{"type":"jsonapi/sendtxbatch","data":{"tx_types":"[15]","tx_infos":[` + info + `]}}`)
+	f.Add(`{"type":"subscribe","channel":"a/1","auth":"99999999999:7:4:ab"}`)
+	f.Fuzz(func(t *testing.T, frame string) {
+		if got, err := ParseFrame([]byte(frame)); err == nil {
+			require.NotZero(t, got.Kind)
+			require.Equal(t, got.Kind == Transaction, len(got.Send.Types) > 0)
+		}
+	})
+}
