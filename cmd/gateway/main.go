@@ -35,12 +35,22 @@ type flags struct {
 
 func main() {
 	var f flags
-	command := kong.Parse(&f,
+	command := kong.Must(&f,
 		kong.Name("gateway"), kong.Description("Gives every bot on a machine one shared rate budget at Lighter."),
 		kong.Vars{"version": "gateway " + version(), "testnet": consts.Testnet.URL, "listen": proxy.Defaults().Listen, "prefix": envPrefix})
+	if _, err := command.Parse(os.Args[1:]); err != nil {
+		fail(2, err)
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	command.FatalIfErrorf(run(ctx, f, zerolog.New(os.Stderr).With().Timestamp().Logger()))
+	if err := run(ctx, f, zerolog.New(os.Stderr).With().Timestamp().Logger()); err != nil {
+		fail(1, err)
+	}
+}
+
+func fail(status int, err error) {
+	fmt.Fprintln(os.Stderr, "gateway:", err)
+	os.Exit(status)
 }
 
 func version() string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 
 	"github.com/paceline/paceline/budget"
@@ -40,6 +41,9 @@ type Stated struct {
 	Tier      consts.Tier           `toml:"tier"`
 	Limits    *budget.AccountLimits `toml:"limits"` // in place of the tier's
 }
+
+// addressForm catches a mistyped address, which would get a second set of limits.
+var addressForm = regexp.MustCompile(`^0x[0-9a-f]{40}$`)
 
 func (s Stated) address() string { return normal(s.L1Address) }
 
@@ -78,6 +82,8 @@ func (c Config) checkAccount(trial *budget.Budget, i int) error {
 	switch {
 	case s.Index == nil || *s.Index < 0:
 		return errors.New("index is missing or negative")
+	case s.address() != "" && !addressForm.MatchString(s.address()):
+		return fmt.Errorf("l1_address %q: want 0x and 40 hex digits", s.L1Address)
 	case s.Limits != nil && s.Tier == 0:
 		return errors.New("limits need a tier")
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
+const wallet = "0x00000000000000000000000000000000000000Ab"
+
 func (r *rig) address(account int64) string {
 	return strings.ToLower(r.venue.Account(account).L1Address)
 }
@@ -48,8 +50,7 @@ func TestTheTierIsStandardUntilATokenShowsOtherwise(t *testing.T) {
 }
 
 func TestSubAccountsShareTheirAddress(t *testing.T) {
-	const shared = "0x00000000000000000000000000000000000000Ab"
-	venue := lightertest.Config{Accounts: []lightertest.Account{{L1Address: shared}, {L1Address: shared}, {}}}
+	venue := lightertest.Config{Accounts: []lightertest.Account{{L1Address: wallet}, {L1Address: wallet}, {}}}
 	run(t, venue, nil, func(r *rig) {
 		r.key(100, 0).exhaust()
 		assert.Equal(r, 429, r.post(r.key(101, 0).order(0)).status)
@@ -82,13 +83,13 @@ func TestAFailedLookUpIsRepeatedAfterAMinute(t *testing.T) {
 }
 
 func TestStatedAccountsAreNotLookedUp(t *testing.T) {
-	stated := accounts.Stated{Index: new(model.AccountIndex(100)), L1Address: " 0xAB ", Tier: consts.Plus}
+	stated := accounts.Stated{Index: new(model.AccountIndex(100)), L1Address: " " + wallet, Tier: consts.Plus}
 	run(t, lightertest.Config{Accounts: tier(lightertest.Plus)}, func(c *Config) { c.Accounts = []accounts.Stated{stated} }, func(r *rig) {
 		k := r.key(100, 0)
 		r.get(bookPath, "Authorization", k.token())
 		assert.Equal(r, 200, r.post(k.order(k.exhaust())).status)
 		assert.Equal(r, 1, r.venue.Stats().Reads)
-		assert.EqualValues(r, 37, r.used("0xab/sends"))
+		assert.EqualValues(r, 37, r.used(strings.ToLower(wallet)+"/sends"))
 	})
 }
 

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,10 +32,11 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"limits: bad limit: Share": func(c *Config) { c.Share = 2 },
 		"tiers.premium":            func(c *Config) { c.Tiers.Premium.Requests = 5 },
 		"entry 1: index":           list(accounts.Stated{Tier: consts.Plus}),
+		"want 0x and 40":           list(accounts.Stated{Index: one, L1Address: wallet[:41]}),
 		"listed twice":             list(accounts.Stated{Index: one}, accounts.Stated{Index: one}),
 		"limits need a tier":       list(accounts.Stated{Index: one, Limits: &budget.AccountLimits{}}),
 		"the same l1_address": list(
-			accounts.Stated{Index: one, L1Address: "0xA", Tier: consts.Plus}, accounts.Stated{Index: two, L1Address: "0xa", Tier: consts.Premium}),
+			accounts.Stated{Index: one, L1Address: wallet, Tier: consts.Plus}, accounts.Stated{Index: two, L1Address: strings.ToLower(wallet), Tier: consts.Premium}),
 	} {
 		c := Defaults()
 		c.Upstream = "http://127.0.0.1:1"
@@ -47,8 +49,8 @@ func TestBadSettingsAreNamed(t *testing.T) {
 func TestATierNeedsStatingOnceForAnAddress(t *testing.T) {
 	c := Defaults()
 	c.Upstream, c.Accounts = "http://127.0.0.1:1", []accounts.Stated{
-		{Index: new(model.AccountIndex(1)), L1Address: "0xa"},
-		{Index: new(model.AccountIndex(2)), L1Address: "0xa", Tier: consts.Premium},
+		{Index: new(model.AccountIndex(1)), L1Address: strings.ToLower(wallet)},
+		{Index: new(model.AccountIndex(2)), L1Address: strings.ToLower(wallet), Tier: consts.Premium},
 	}
 	p, err := New(c, Options{})
 	require.NoError(t, err)
