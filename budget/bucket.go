@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/paceline/paceline/consts"
@@ -13,6 +14,7 @@ const metered ratelimit.Unit = "units"
 
 // figures are a bucket's stated limits, in its units.
 type figures struct {
+	tier     consts.Tier
 	limit    int64
 	period   time.Duration
 	unit     int64 // what a typical request costs
@@ -60,7 +62,8 @@ type bucket struct {
 	stated figures
 	parts  map[string]part // by the suffix of their name
 
-	lesson // under the pool's lock
+	lesson              // under the pool's lock
+	shrunk atomic.Int64 // the learned limit if it is below the stated one, else zero
 }
 
 func newBucket(pool *ratelimit.Pool, name string, f figures) *bucket {
@@ -108,12 +111,12 @@ func (b *bucket) slots() ratelimit.Limit {
 }
 
 // restate changes the stated figures. What was spent is kept, and so is any lower figure that a
-// refusal has taught.
+// refusal has taught, unless that was on another tier.
 func (b *bucket) restate(f figures) {
 	b.pool.Update(func(now ratelimit.Instant) {
 		old, learned := b.stated, b.learned
 		keep := func(learned, was, is int64) int64 {
-			if learned < was {
+			if learned < was && old.tier == f.tier {
 				return min(learned, is)
 			}
 			return is
@@ -128,6 +131,11 @@ func (b *bucket) restate(f figures) {
 
 // apply gives every part its learned quota. It needs the pool's lock.
 func (b *bucket) apply(now ratelimit.Instant) {
+	var shrunk int64
+	if b.learned.limit < b.stated.limit {
+		shrunk = b.learned.limit
+	}
+	b.shrunk.Store(shrunk)
 	for _, p := range b.parts {
 		// A figure that a limiter refuses leaves the last good one in force, which is safe.
 		_ = p.limiter.SetQuota(now, p.quota(b.learned))

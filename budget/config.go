@@ -78,8 +78,8 @@ func (c Config) resolve() (Config, error) {
 	r.fill("KeepaliveReserve", &l.KeepaliveReserve, defaultKeepaliveReserve)
 	r.fill("DialWeight", &l.DialWeight, consts.DialWeight)
 	r.fill("Offline", &l.Offline, defaultOffline)
-	r.fill("AnswerTimeout", (*int64)(&l.AnswerTimeout), int64(defaultAnswerTimeout))
-	r.fill("FirewallPause", (*int64)(&l.FirewallPause), int64(consts.FirewallBan))
+	r.duration("AnswerTimeout", &l.AnswerTimeout, defaultAnswerTimeout)
+	r.duration("FirewallPause", &l.FirewallPause, consts.FirewallBan)
 	r.fill("MaxWaiters", new(int64(l.MaxWaiters)), 0)
 	r.atMost("FrameBurst", l.FrameBurst, "Frames", l.Frames)
 	r.atMost("InFlight", l.InFlight, "Frames", l.Frames)
@@ -124,6 +124,13 @@ func (r *resolver) fill(name string, figure *int64, fallback int64) {
 	}
 	if *figure <= 0 {
 		*figure = fallback
+	}
+}
+
+// duration fills in a time. A bare number, in Go or in TOML, is nanoseconds, which nobody means.
+func (r *resolver) duration(name string, d *time.Duration, fallback time.Duration) {
+	if r.fill(name, (*int64)(d), int64(fallback)); *d < time.Millisecond {
+		r.fail(`%s is %v; give its unit, as in "10s"`, name, *d)
 	}
 }
 

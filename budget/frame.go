@@ -17,6 +17,8 @@ type Frame struct {
 	permit  Permit
 	timer   *time.Timer
 	expired func()
+	sent    bool
+	lapsed  *route // its route, if the deadline freed it before it was written
 }
 
 // frameRoutes are the ways of a Budget's control frames.
@@ -83,21 +85,34 @@ func newFrame(permit Permit, err error) (*Frame, error) {
 	f := &Frame{permit: permit}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.timer = time.AfterFunc(permit.route.budget.AnswerTimeout(), func() {
-		if expired := f.end((*Permit).Release); expired != nil {
-			expired()
-		}
-	})
+	f.timer = time.AfterFunc(permit.route.budget.AnswerTimeout(), f.expire)
 	return f, nil
 }
 
+func (f *Frame) expire() {
+	f.mu.Lock()
+	if !f.sent {
+		f.lapsed = f.permit.route
+	}
+	f.permit.Release()
+	expired := f.expired
+	f.expired = nil
+	f.mu.Unlock()
+	if expired != nil {
+		expired()
+	}
+}
+
 // Sent says that the frame is being written, and restarts its deadline. If that passes without an
-// answer, expired is called, unless it is nil.
+// answer, expired is called, unless it is nil. A frame that waited past its deadline pays again.
 func (f *Frame) Sent(expired func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.lapsed != nil {
+		f.permit, f.lapsed = f.lapsed.force(1), nil
+	}
 	if r := f.permit.route; r != nil {
-		f.expired = expired
+		f.expired, f.sent = expired, true
 		f.timer.Reset(r.budget.AnswerTimeout())
 	}
 }
@@ -108,12 +123,10 @@ func (f *Frame) Answered() { f.end((*Permit).Release) }
 // Rollback says that the frame was never written, and gives its cost back.
 func (f *Frame) Rollback() { f.end((*Permit).Rollback) }
 
-// end frees the frame, and returns its callback if this call was the first.
-func (f *Frame) end(how func(*Permit)) (expired func()) {
+func (f *Frame) end(how func(*Permit)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.timer.Stop()
 	how(&f.permit)
-	expired, f.expired = f.expired, nil
-	return expired
+	f.expired, f.lapsed = nil, nil
 }

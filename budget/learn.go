@@ -69,6 +69,18 @@ func (b *bucket) backOff(r refusal, gotThrough int64) {
 	}
 }
 
+// stretch raises a learned share to what a request that it has admitted needs beside the reserves.
+// One that large passes only an empty window, and would otherwise leave no room for a cancel.
+func (b *bucket) stretch(units int64) {
+	if share := b.shrunk.Load(); share == 0 || units <= share {
+		return
+	}
+	b.pool.Update(func(now ratelimit.Instant) {
+		b.learned.limit = max(b.learned.limit, min(units, b.stated.limit))
+		b.apply(now)
+	})
+}
+
 func (b *bucket) recoverAfter(now ratelimit.Instant, d time.Duration) {
 	b.cleanAt = now + d
 	if b.timer == nil {

@@ -16,10 +16,12 @@ const (
 	CancelAll                      // cancelling everything at once
 )
 
+func (p Priority) clamped() Priority { return min(max(p, Background), CancelAll) }
+
 // byPriority holds one value for each Priority.
 type byPriority[T any] [CancelAll - Background + 1]T
 
-func (t *byPriority[T]) at(p Priority) *T { return &t[min(max(p, Background), CancelAll)-Background] }
+func (t *byPriority[T]) at(p Priority) *T { return &t[p.clamped()-Background] }
 
 type priorityKey struct{}
 

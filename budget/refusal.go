@@ -11,8 +11,12 @@ import (
 	"github.com/paceline/paceline/model"
 )
 
-// shortPause follows a refusal for which the venue states no cooldown.
-const shortPause = time.Second
+const (
+	// shortPause follows a refusal for which the venue states no cooldown.
+	shortPause = time.Second
+	// maxRetryAfter keeps one wrong header from stopping cancels for good. The venue can always say it again.
+	maxRetryAfter = 10 * time.Minute
+)
 
 // namedRate matches the part of a refusal that gives the limit, as in "40 requests per 60 second".
 var namedRate = regexp.MustCompile(`(\d{1,9}) requests? per (\d{1,5}) second`)
@@ -20,47 +24,62 @@ var namedRate = regexp.MustCompile(`(\d{1,9}) requests? per (\d{1,5}) second`)
 // Report tells the Budget of a refusal that no [Permit] stands for: 30009, 30010, or a 23000 on the
 // socket that names no request. Errors that are not throttles are ignored.
 func (a *Account) Report(err error) {
-	a.budget.report(err, a.routes.Load().counted.at(Order), 1)
+	t := a.routes.Load()
+	if ofType := a.budget.report(err, t.counted.at(Order), 1); ofType && t.tier.HighVolume() {
+		// Orders do not wait for that limit here, and it may have been an order that was refused.
+		t.sends.learn(refusal{cost: 1, pause: shortPause})
+	}
 }
 
 // report starts the pause that a refusal calls for, if it is a throttle. The refused request took
-// route r at a cost of n.
-func (b *Budget) report(err error, r *route, n int64) {
+// route r at a cost of n. It reports whether the refusal was about the type of transaction.
+func (b *Budget) report(err error, r *route, n int64) (ofType bool) {
 	e, ok := errors.AsType[*model.Error](err)
 	if !ok || !e.Is(model.ErrThrottled) {
-		return
+		return false
 	}
 	b.refusals.Add(1)
 	if e.Code == consts.CodeTooManyFrames || e.Code == consts.CodeTooManyInFlight {
 		b.frames.learn(refusal{cost: 1, pause: shortPause, inFlight: e.Code == consts.CodeTooManyInFlight})
-		return
+		return false
 	}
 
-	wait, count := e.RetryAfter, int64(0)
-	if m := namedRate.FindStringSubmatch(e.Message); m != nil {
-		count, _ = strconv.ParseInt(m[1], 10, 64)
-		seconds, _ := strconv.Atoi(m[2])
-		wait = max(wait, time.Duration(seconds)*time.Second)
-	} else if strings.Contains(e.Message, "L1Address ratelimit") {
-		wait = max(wait, consts.Period)
-	}
+	c := b.config.Load()
+	wait := min(e.RetryAfter, maxRetryAfter)
 	if e.Is(model.ErrFirewall) {
-		wait = max(wait, b.config.Load().Limits.FirewallPause)
+		wait = max(wait, c.Limits.FirewallPause)
 		b.firewall.Pause("", wait)
 	}
-	for _, t := range r.blame(count) {
-		cost := t.units(n)
-		t.bucket.learn(refusal{cost: cost, pause: t.cooldown(cost), atLeast: wait})
+	named := rateIn(e.Message)
+	blamed := r.requests
+	if ofType = r.limitsType((&resolver{share: c.Share}).scale(named.Count)); ofType {
+		blamed = r.types
 	}
+	for _, t := range blamed {
+		cost := t.units(n)
+		// A period longer than the bucket's is that of some other limit, such as the one on withdrawals.
+		t.bucket.learn(refusal{cost: cost, pause: t.cooldown(cost), atLeast: max(wait, min(named.Per, t.stated.period))})
+	}
+	return ofType
 }
 
-// blame returns the buckets that a refusal is about. One that names a count lower than the limit
-// on requests is about the type of transaction, and must not stop reads or other types.
-func (r *route) blame(count int64) []toll {
-	if count > 0 && len(r.types) > 0 && count < r.requests[0].stated.limit/r.requests[0].stated.shown {
-		return r.types
+// rateIn returns as much of a limit as a refusal names.
+func rateIn(message string) consts.Rate {
+	if m := namedRate.FindStringSubmatch(message); m != nil {
+		count, _ := strconv.ParseInt(m[1], 10, 64)
+		seconds, _ := strconv.Atoi(m[2])
+		return consts.Rate{Count: count, Per: time.Duration(seconds) * time.Second}
 	}
-	return r.requests
+	if strings.Contains(message, "L1Address ratelimit") {
+		return consts.Rate{Per: consts.Period}
+	}
+	return consts.Rate{}
+}
+
+// limitsType reports whether our share of a named count is lower than the limit on requests. It is
+// then about the type of transaction, and must not stop reads or other types.
+func (r *route) limitsType(count int64) bool {
+	return count > 0 && len(r.types) > 0 && count < r.requests[0].stated.limit/r.requests[0].stated.shown
 }
 
 // cooldown is the venue's for a weighted limit: the time in which the cost refills.

@@ -4,10 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 )
+
+// storeRetry is how long a request waits for the offline allowance before it tries the Store again.
+const storeRetry = 250 * time.Millisecond
 
 // route is all that one kind of request pays at one priority. It does not change once it is open.
 type route struct {
@@ -29,9 +33,10 @@ type route struct {
 
 // toll is a route's charge to one bucket.
 type toll struct {
-	bucket *bucket
-	stated figures
-	cost   int64 // zero means the request's n
+	bucket  *bucket
+	stated  figures
+	cost    int64 // zero means the request's n
+	reserve int64 // what it has to leave
 }
 
 func (t toll) units(n int64) int64 {
@@ -56,7 +61,7 @@ func (b *Budget) newRoute(p Priority) *route {
 // pay makes the route wait for a bucket's pause, for room in its window beside the reserve, and for
 // any more of its parts.
 func (r *route) pay(b *bucket, cost, reserve int64, more ...ratelimit.Limit) toll {
-	t := toll{b, b.stated, cost}
+	t := toll{b, b.stated, cost, reserve}
 	r.limits = append(r.limits, b.pause.Costing(0), t.on(b.count()).Leaving(reserve))
 	for _, l := range more {
 		r.limits = append(r.limits, t.on(l))
@@ -93,23 +98,51 @@ func (r *route) open(allowance *ratelimit.Limit) (err error) {
 }
 
 // admit takes the route's limits for a request of size n.
-func (r *route) admit(ctx context.Context, n int64, patient bool) (p Permit, err error) {
+func (r *route) admit(ctx context.Context, n int64, patient bool) (Permit, error) {
 	if n > r.most {
 		return Permit{}, notSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
 	}
-	for gate, fallback := r.gate, r.survives; ; gate, fallback = r.offline.Local(), false {
-		if patient {
-			p.held, err = gate.For("", n).Wait(ctx)
-		} else {
-			p.held, err = gate.For("", n).Try(ctx)
-		}
-		switch {
-		case err == nil:
-			r.takeNote(n)
-			p.route, p.n = r, n
-			return p, nil
-		case !fallback || !errors.Is(err, ratelimit.ErrStore):
+	held, err := pass(ctx, r.gate.For("", n), patient)
+	if err != nil {
+		if held, err = r.admitOffline(ctx, n, patient, err); err != nil {
 			return Permit{}, notSent(err)
+		}
+	}
+	r.takeNote(n)
+	if n > 1 {
+		r.keepReserves(n)
+	}
+	return Permit{held, r, n}, nil
+}
+
+func pass(ctx context.Context, gate ratelimit.Gate, patient bool) (ratelimit.Permit, error) {
+	if patient {
+		return gate.Wait(ctx)
+	}
+	return gate.Try(ctx)
+}
+
+// admitOffline falls back on the allowance if err is the Store's failure. The allowance is small, so
+// a request that has to wait for it keeps asking whether the Store is back.
+func (r *route) admitOffline(ctx context.Context, n int64, patient bool, err error) (held ratelimit.Permit, _ error) {
+	for r.survives && errors.Is(err, ratelimit.ErrStore) {
+		turn, endTurn := context.WithCancel(ctx)
+		timer := time.AfterFunc(storeRetry, endTurn)
+		held, err = pass(turn, r.offline.Local().For("", n), patient)
+		timer.Stop()
+		endTurn()
+		if errors.Is(err, context.Canceled) {
+			held, err = pass(ctx, r.gate.For("", n), patient)
+		}
+	}
+	return held, err
+}
+
+// keepReserves follows the admission of a request that may be larger than a learned share.
+func (r *route) keepReserves(n int64) {
+	for _, tolls := range [...][]toll{r.requests, r.types} {
+		for i := range tolls {
+			tolls[i].bucket.stretch(tolls[i].units(n) + tolls[i].reserve)
 		}
 	}
 }

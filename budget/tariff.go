@@ -3,7 +3,6 @@ package budget
 import (
 	"cmp"
 	"errors"
-	"fmt"
 
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/ratelimit"
@@ -27,6 +26,8 @@ type accountRoutes struct {
 	tokenless byPriority[route] // reads that the venue counts by IP
 	send      byPriority[route] // of transactions that the default per-type limit exempts
 	counted   byPriority[route] // of the others
+
+	rare map[rareSend]*route // under the Budget's lock
 }
 
 func (t *accountRoutes) cost(e consts.Endpoint) int64 { return max(t.ip.weight(e), t.least) }
@@ -39,6 +40,7 @@ func (a *Account) configure(config AccountConfig) error {
 		return err
 	}
 	t := &accountRoutes{tier: cmp.Or(config.Tier, consts.Standard), ip: &c.Limits, limits: limits, signer: config.Signer}
+	t.rare = map[rareSend]*route{}
 	a.stateBuckets(t)
 	if err := a.openRoutes(t); err != nil {
 		return err
@@ -49,7 +51,8 @@ func (a *Account) configure(config AccountConfig) error {
 }
 
 // bucket returns the account's bucket of that name, with the given figures.
-func (a *Account) bucket(name string, f figures) *bucket {
+func (a *Account) bucket(t *accountRoutes, name string, f figures) *bucket {
+	f.tier = t.tier
 	b := a.buckets[name]
 	switch {
 	case b == nil:
@@ -77,20 +80,20 @@ func (a *Account) stateBuckets(t *accountRoutes) {
 		}
 	}
 	requests.burst = l.ReadBurst * requests.unit
-	t.requests = a.bucket("requests", requests)
+	t.requests = a.bucket(t, "requests", requests)
 	if a == a.budget.anonymous {
 		return
 	}
 	if l.Sends > 0 {
 		sends := perMinute(l.Sends, l.CancelReserve)
 		sends.unshaped, sends.burst = l.CancelReserve, l.SendBurst
-		t.sends = a.bucket("sends", sends)
+		t.sends = a.bucket(t, "sends", sends)
 	}
 	transactions := perMinute(l.Transactions, l.CancelReserve)
 	if t.tier.HighVolume() {
 		transactions.reserve = 0 // cancels are exempt
 	}
-	t.transactions = a.bucket("transactions", transactions)
+	t.transactions = a.bucket(t, "transactions", transactions)
 	for txType := range l.Types {
 		t.ownRate[txType] = true
 	}
@@ -197,64 +200,3 @@ func (t *accountRoutes) payTransactions(r *route, count int64) *route {
 	r.bound(b.name, b.stated.limit-reserve)
 	return r
 }
-
-// sendRoute returns the route of a send, and how many of its transactions the default limit counts.
-func (a *Account) sendRoute(p Priority, types []consts.TxType) (*route, int64, error) {
-	t := a.routes.Load()
-	switch {
-	case t.transactions == nil:
-		return nil, 0, errors.New("a transaction needs the account of its L1 address")
-	case len(types) == 0 || len(types) > consts.MaxBatch:
-		return nil, 0, fmt.Errorf("a send carries 1 to %d transactions, not %d", consts.MaxBatch, len(types))
-	}
-	var n int64
-	rare := false
-	for _, txType := range types {
-		if t.ownRate[txType] {
-			rare = true
-		} else if !t.tier.HighVolume() || !txType.Trades() {
-			n++
-		}
-	}
-	if t.limits.BatchCountsOnce {
-		n = min(n, 1)
-	}
-	switch {
-	case rare:
-		r, err := a.rareRoute(t, p, types, n)
-		return r, n, err
-	case n == 0:
-		return t.send.at(p), 0, nil
-	}
-	return t.counted.at(p), n, nil
-}
-
-// rareRoute builds the route of one send that carries types with limits of their own.
-func (a *Account) rareRoute(t *accountRoutes, p Priority, types []consts.TxType, counted int64) (*route, error) {
-	a.budget.mu.Lock()
-	defer a.budget.mu.Unlock()
-	r := t.paySend(a.budget.newRoute(p))
-	if counted > 0 {
-		t.payTransactions(r, counted)
-	}
-	counts := map[consts.TxType]int64{}
-	for _, txType := range types {
-		if counts[txType] == 0 || !t.limits.BatchCountsOnce {
-			counts[txType]++
-		}
-	}
-	for txType, count := range counts {
-		for _, rate := range t.limits.Types[txType] {
-			f := perMinute(rate.Count, 0)
-			f.period = rate.Per
-			b := a.bucket(fmt.Sprintf("type-%d-per-%v", txType, rate.Per), f)
-			if count > rate.Count {
-				return nil, &ratelimit.LimitError{Limit: b.name, Reason: ratelimit.ErrBadCost}
-			}
-			r.types = append(r.types, r.pay(b, count, 0))
-		}
-	}
-	return r, r.openForRequests()
-}
-
-func typeQuota(r consts.Rate) ratelimit.Quota { return ratelimit.Quota{Limit: r.Count, Period: r.Per} }

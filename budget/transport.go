@@ -55,6 +55,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
+	defer permit.Abandon() // unless it has ended, and also if the base panics
 
 	// net/http silently repeats a request whose idle connection dies under it, and the venue may
 	// have counted each attempt.
@@ -76,7 +77,6 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		permit.Rollback()
 		return nil, notSent(err)
 	}
-	permit.Abandon()
 	return nil, fmt.Errorf("%w: %w", model.ErrUnknown, err)
 }
 
