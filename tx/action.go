@@ -88,6 +88,8 @@ func (a *Action) validate(m model.Market) error {
 
 func (a *Action) executed() bool { return a.done && a.err == nil }
 
+func (a *Action) settledBy(m moment) bool { return a.done && a.settled.tick < m.tick }
+
 // follow starts to listen for the outcome of a transaction that is about to leave.
 func (t *Trader) follow(a *Action) {
 	t.pending[a.hash] = a

@@ -22,6 +22,7 @@ const (
 	clockSlack  = 30 * time.Second
 	absentFor   = 10 * time.Minute // how long an endpoint that the venue lacks is left alone
 	forgetAfter = 10 * time.Minute // past its expiry, for a transaction that nobody waits for
+	fairTrial   = 10               // look-ups of an order's transaction before the order is given up
 
 	// One round looks up no more than these.
 	roundOrders  = 3 * consts.MaxOrderLookup
@@ -113,7 +114,7 @@ func (t *Trader) dueActions() (actions []*Action) {
 	for _, a := range t.pending {
 		switch {
 		case !a.late(now):
-		case a.waiters == 0 && (len(a.orders) == 0 || a.doubtful) && now.Sub(a.expires) > forgetAfter:
+		case a.waiters == 0 && (len(a.orders) == 0 || a.doubtful && t.askedEnough(a)) && now.Sub(a.expires) > forgetAfter:
 			t.conclude(a, ErrUntracked)
 		case a.due(now) && a.wanted():
 			actions = append(actions, a)
@@ -129,6 +130,16 @@ func (t *Trader) dueActions() (actions []*Action) {
 	return actions
 }
 
+// askedEnough reports whether there is no more hope of learning a transaction's outcome. Time alone
+// does not show that, since a pause can hold every look-up back.
+func (t *Trader) askedEnough(a *Action) bool {
+	return a.lookups >= fairTrial || t.audit.lacks(consts.Tx)
+}
+
+func (a *audit) lacks(endpoint consts.Endpoint) bool {
+	return time.Since(a.absent[endpoint]) < absentFor
+}
+
 // wanted reports whether a transaction's outcome is needed: by a caller, or to explain an order
 // that has been looked up in vain.
 func (a *Action) wanted() bool {
@@ -141,7 +152,7 @@ func (a *Action) wanted() bool {
 // lookUp makes one read on the audit's allowance, which a halt lifts.
 func (t *Trader) lookUp(ctx context.Context, endpoint consts.Endpoint, read func() error) error {
 	t.mu.Lock()
-	skip := time.Since(t.audit.absent[endpoint]) < absentFor
+	skip := t.audit.lacks(endpoint)
 	t.mu.Unlock()
 	if skip {
 		return errAbsent

@@ -22,7 +22,7 @@ func (a *Action) scope() []*Order {
 // because the cancel has its nonce.
 func (a *Action) follows(o *Order) bool {
 	p := o.placed
-	return p == nil || p.done && p.settled.tick < a.signed.tick || p.key == a.key && p.nonce <= a.nonce
+	return p == nil || p.settledBy(a.signed) || p.key == a.key && p.nonce <= a.nonce
 }
 
 // cancelAccepted notes which orders a cancel is sure to find, and chases the rest.

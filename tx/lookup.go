@@ -80,6 +80,7 @@ func (t *Trader) lookUpOrders(ctx context.Context, orders []*Order) error {
 		switch {
 		case i >= 0:
 			t.observe(&found[i], asked)
+		case o.placed != nil && !o.placed.settledBy(asked) && !t.askedEnough(o.placed): // its transaction may explain it
 		case o.unlisted && o.lookups >= vainLookups && (err == nil || errors.Is(err, errAbsent)):
 			t.end(o, ErrUntracked)
 		}
@@ -88,12 +89,14 @@ func (t *Trader) lookUpOrders(ctx context.Context, orders []*Order) error {
 }
 
 // is reports whether a state that was asked for at a moment is this order's. A client index that the
-// caller chose may be an older order's, unless this one was known by then to exist.
+// caller chose may be an older order's, unless this one was known by then to exist, or the state is
+// too recent for that.
 func (o *Order) is(s *model.Order, asked moment) bool {
 	if o.state.Index != 0 {
 		return s.Index == o.state.Index
 	}
-	return s.ClientIndex == o.client && (!o.named || o.placed.executed() && o.placed.settled.tick < asked.tick)
+	recent := !o.soleSince.IsZero() && s.CreatedAt.Sub(o.soleSince) > clockSlack
+	return s.ClientIndex == o.client && (!o.named || recent || o.placed.executed() && o.placed.settledBy(asked))
 }
 
 // endedOrders asks for orders by client index or, failing that, for the last page of those that have ended.

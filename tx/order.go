@@ -22,7 +22,8 @@ type Order struct {
 	market    *model.Market // nil until needed, if the order was found on the venue
 	state     model.Order
 	born      moment
-	heard     moment // when the venue last showed it; zero if it never has
+	soleSince time.Time // no other order since then has had its client index; zero if one has
+	heard     moment    // when the venue last showed it; zero if it never has
 	changes   int
 	key       *key      // the one that carries its modifies
 	jobs      []*job    // its unfinished modifies and cancels
@@ -94,6 +95,14 @@ func (o *Order) left() bool { return o.placed == nil || o.placed.key != nil }
 
 // arrived reports whether the sequencer is known to have had the order, so that nothing can overtake it.
 func (o *Order) arrived() bool { return o.placed == nil || o.placed.done }
+
+// madeBy returns the latest time at which the venue can have made the order.
+func (o *Order) madeBy() time.Time {
+	if o.placed == nil {
+		return o.born.at
+	}
+	return o.placed.expires
+}
 
 // cancelled reports whether a cancel is on its way that is sure to find the order.
 func (o *Order) cancelled() bool {

@@ -224,12 +224,79 @@ func TestAnOrderThatEndsDuringAGapIsFoundOverREST(t *testing.T) {
 	})
 }
 
+func TestOrdersThatComeAndGoBeforeTheStreamFirstSpeaksAreFound(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.venue.Intercept(noStreams)
+		d.venue.CutSockets()
+		time.Sleep(time.Second)
+		o := d.place(d.bid())
+		require.NoError(t, d.startCancel(o).result())
+		d.venue.Intercept(nil)
+		time.Sleep(30 * time.Second)
+		require.Equal(t, model.OrderCanceled, o.State().Status)
+		require.Empty(t, d.OpenOrders())
+	})
+}
+
+func TestOrdersThatTheCallerNamedAreFoundTogetherAfterAGap(t *testing.T) {
+	// Just after a start, an index could be the last run's, so each transaction is asked about.
+	for uptime, within := range map[time.Duration]time.Duration{0: 15 * time.Minute, time.Minute: 2 * time.Minute} {
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			d.rest(d.bid())
+			time.Sleep(uptime)
+			d.venue.Intercept(noStreams)
+			d.venue.CutSockets()
+			time.Sleep(time.Second)
+			var orders []*tx.Order
+			for i := range model.ClientOrderIndex(15) {
+				orders = append(orders, d.place(tx.Market(d.eth, model.Buy, lot, dec("2600")).ClientIndex(i+1)))
+				require.NoError(t, d.startCancel(orders[i]).result())
+			}
+			d.venue.Intercept(nil)
+			time.Sleep(within)
+			for _, o := range orders {
+				require.Equal(t, model.OrderFilled, o.State().Status, "%v, %v after the start", o, uptime)
+			}
+		})
+	}
+}
+
+func TestAnOrderInDoubtIsNotGivenUpWhileNothingCanBeAsked(t *testing.T) {
+	trade(t, setup{hook: noStreams}, func(t *testing.T, d *desk) {
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Read {
+				return sim.Fault{Code: 23000, RetryAfter: 15 * time.Minute}
+			}
+			return sim.Fault{Ignore: r.Kind == sim.Subscribe, LoseReply: r.Kind == sim.Send}
+		})
+		o, err := d.Place(d.ctx, tx.Market(d.eth, model.Buy, lot, dec("2600")).ClientIndex(1))
+		fails(t, err, model.ErrUnknown)
+		time.Sleep(time.Minute)
+		d.venue.Intercept(noStreams)
+		time.Sleep(20 * time.Minute)
+		require.Equal(t, model.OrderFilled, d.final(o))
+	})
+}
+
 func TestAReusedClientIndexIsNotTakenForTheOlderOrder(t *testing.T) {
 	trade(t, setup{hook: noStreams, tier: sim.Premium}, func(t *testing.T, d *desk) {
 		require.Equal(t, model.OrderFilled, d.final(d.place(tx.Market(d.eth, model.Buy, lot, dec("2600")).ClientIndex(1))))
 		require.NoError(t, d.Close())
 
 		d.Client = d.connect(account)
+		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Subscribe || r.Kind == sim.Send} })
+		o, err := d.Place(d.ctx, d.bid().ClientIndex(1))
+		fails(t, err, model.ErrUnknown)
+		_, err = o.Wait(d.ctx)
+		require.ErrorIs(t, err, tx.ErrDropped)
+	})
+}
+
+func TestAClientIndexUsedEarlierInTheRunIsNotTakenForTheOlderOrder(t *testing.T) {
+	trade(t, setup{hook: noStreams, tier: sim.Premium}, func(t *testing.T, d *desk) {
+		time.Sleep(time.Minute)
+		require.Equal(t, model.OrderFilled, d.final(d.place(tx.Market(d.eth, model.Buy, lot, dec("2600")).ClientIndex(1))))
+
 		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Subscribe || r.Kind == sim.Send} })
 		o, err := d.Place(d.ctx, d.bid().ClientIndex(1))
 		fails(t, err, model.ErrUnknown)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/sign"
 )
@@ -25,15 +26,22 @@ type book struct {
 	pending   map[sign.Hash]*Action // left, and no outcome yet
 	positions map[model.MarketID]model.Position
 
+	// byClient has the client index of every order that was made since this time.
+	knownSince time.Time
+
 	lastStamp int64 // of the latest client index
 	streamed  bool  // the order stream has carried news, so its silence means something
 	outage    bool  // it is down now
+	// Until the stream has carried news, it may be one that never does. But a cancel since this
+	// time may have taken effect while the stream was cut off.
+	soundTill time.Time
 }
 
 func newBook() book {
 	return book{
 		open: map[*Order]struct{}{}, byClient: map[model.ClientOrderIndex]*Order{}, byIndex: map[model.OrderIndex]*Order{},
 		pending: map[sign.Hash]*Action{}, positions: map[model.MarketID]model.Position{},
+		knownSince: time.Now(),
 	}
 }
 
@@ -95,7 +103,7 @@ func (in Inbox) Orders(orders []model.Order, snapshot bool) {
 	defer t.mu.Unlock()
 	if snapshot {
 		for o := range t.open {
-			o.suspect = o.left() && (t.streamed || !o.cancelled())
+			o.suspect = o.left() && (o.suspect || t.streamed || !o.cancelled() || o.cancel.answered.After(t.soundTill))
 			o.lookups, o.nextLookup = 0, time.Time{}
 		}
 	}
@@ -137,7 +145,9 @@ func (in Inbox) Txs(txs []model.Tx) {
 func (in Inbox) Outage() {
 	in.t.mu.Lock()
 	defer in.t.mu.Unlock()
-	in.t.outage = true
+	if !in.t.outage {
+		in.t.outage, in.t.soundTill = true, time.Now().Add(-consts.IdleClose) // a silent socket takes so long to notice
+	}
 }
 
 // parseHash returns the zero hash for text that is not one.
@@ -164,7 +174,11 @@ func (t *Trader) newClientIndex(now time.Time) model.ClientOrderIndex {
 func (t *Trader) track(o *Order) {
 	o.born = t.now()
 	t.open[o] = struct{}{}
-	if holder := t.byClient[o.client]; o.client != 0 && (holder == nil || holder.done) {
+	holder := t.byClient[o.client]
+	if holder == nil {
+		o.soleSince = t.knownSince
+	}
+	if o.client != 0 && (holder == nil || holder.done) {
 		t.byClient[o.client] = o
 	}
 }
@@ -236,6 +250,7 @@ func (t *Trader) end(o *Order, err error) {
 		t.finished[0], t.finished = nil, t.finished[1:]
 		if t.byClient[old.client] == old {
 			delete(t.byClient, old.client)
+			t.knownSince = slices.MaxFunc([]time.Time{t.knownSince, old.madeBy()}, time.Time.Compare)
 		}
 		if t.byIndex[old.state.Index] == old {
 			delete(t.byIndex, old.state.Index)
