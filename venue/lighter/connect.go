@@ -156,7 +156,7 @@ func (c *Client) signIn(ctx context.Context, cfg *Config, found *findings, token
 			cfg.Logger.Warn().Err(err).Msg("cannot read the tier, so Standard's limits apply")
 		}
 	}
-	settings.Signer, settings.Limits = true, cfg.Limits
+	settings.Signer, settings.PaysDials, settings.Limits = true, true, cfg.Limits
 	if _, err = cfg.Budget.Account(settings); err != nil {
 		return err
 	}

@@ -140,8 +140,12 @@ func (j *judge) heldFor(a sim.Arrival) time.Duration {
 
 // blame adds the excuses that follow from one request.
 func (j *judge) blame(a sim.Arrival, held time.Duration) {
-	if held > shortHold { // the client no longer counts it, so it takes the place of a later one
-		j.excuses = append(j.excuses, &excuse{reasons: j.spends(a.Kind), from: a.At, until: a.At.Add(time.Minute), bursts: 1})
+	if held > shortHold { // the client no longer counts it, so it takes the place of later ones
+		displaces := max(len(a.Txs), 1)
+		if a.Kind == sim.Read && j.tier != sim.Standard {
+			displaces = 6 // the heaviest that the programs make weighs as much as six look-ups
+		}
+		j.excuses = append(j.excuses, &excuse{reasons: j.spends(a.Kind), from: a.At, until: a.At.Add(time.Minute), bursts: displaces})
 	}
 	if a.Fault.Cut && a.Socket != 0 || a.Fault.CloseAfter > 0 {
 		j.lostSocket(a.At.Add(a.Fault.CloseAfter))
@@ -236,7 +240,7 @@ func (j *judge) checkCounts(now sim.Stats) {
 	}{
 		{"subscriptions over the limit", func(s sim.Stats) int { return s.Refused[sim.SubscriptionLimit] }, nil},
 		{"sockets closed for not reading", func(s sim.Stats) int { return s.SlowCloses }, nil},
-		{"sockets closed as idle", func(s sim.Stats) int { return s.IdleCloses }, []trouble{halfOpens}},
+		{"sockets closed as idle", func(s sim.Stats) int { return s.IdleCloses }, []trouble{halfOpens, stalls, limbo}},
 		{
 			"sockets closed for want of a pong", func(s sim.Stats) int { return s.PingCloses },
 			[]trouble{halfOpens, stalls, limbo, lostReplies, serverErrors, throttles, lowerLimits},

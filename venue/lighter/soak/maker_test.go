@@ -60,6 +60,24 @@ func (m *maker) start(s *shift) {
 		_ = m.call("Heartbeat", time.Minute, func(ctx context.Context) error { return m.client.Heartbeat(ctx, time.Hour) })
 	})
 	s.every(8*time.Minute, m.halt)
+	s.every(20*time.Second, m.follow)
+}
+
+// follow waits for an order, which the trader then takes more trouble over.
+func (m *maker) follow(r *rand.Rand) {
+	open := m.client.OpenOrders()
+	if len(open) == 0 {
+		return
+	}
+	o := pick(r, open...)
+	err := m.call("Wait", 30*time.Second, func(ctx context.Context) error {
+		_, err := o.Wait(ctx)
+		return err
+	})
+	rests := func(at sim.Order) bool { return at.ClientIndex == int64(o.ClientIndex()) }
+	if (err == nil || errors.Is(err, tx.ErrDropped)) && slices.ContainsFunc(m.venue.OpenOrders(account), rests) {
+		m.fail("%v is open at the venue, and its wait has ended: %v", o, err)
+	}
 }
 
 // act does one thing that a market maker does, at times with too little patience.

@@ -90,14 +90,14 @@ type weather struct {
 
 	mu       sync.Mutex
 	troubles []trouble
-	calm     bool                 // there has been no trouble yet
+	calm     bool                 // neither this round nor the last, whose doubts may linger, had any
 	lasts    time.Time            // until when some fault is still at work
 	held     map[int]time.Time    // by socket, until when the venue does not read it
 	unheard  map[string]time.Time // by channel, until when the client cannot know that it is cut off
 }
 
 func newWeather(w *world) *weather {
-	return &weather{world: w, calm: true, held: map[int]time.Time{}, unheard: map[string]time.Time{}}
+	return &weather{world: w, held: map[int]time.Time{}, unheard: map[string]time.Time{}}
 }
 
 func (w *weather) start(s *shift) {
@@ -107,7 +107,7 @@ func (w *weather) start(s *shift) {
 	chosen := slices.DeleteFunc(slices.Compact(all), func(trouble) bool { return s.random.Float64() >= share })
 	w.log.Info().Msgf("a round of %q", chosen)
 	w.mu.Lock()
-	w.shift, w.troubles, w.calm = s, chosen, w.calm && len(chosen) == 0
+	w.shift, w.troubles, w.calm = s, chosen, len(w.troubles)+len(chosen) == 0
 	clear(w.held)
 	w.mu.Unlock()
 
@@ -249,7 +249,7 @@ func (w *weather) ping(r *rand.Rand, s *sim.Socket) {
 	w.lastFor(within)
 }
 
-// lowerLimit halves one of the venue's limits for up to two minutes, and does not tell the client.
+// lowerLimit cuts one of the venue's limits for up to two minutes, and does not tell the client.
 func (w *weather) lowerLimit(r *rand.Rand, _ *sim.Socket) {
 	type limit struct {
 		figure  func(*sim.Limits) *int
@@ -268,10 +268,13 @@ func (w *weather) lowerLimit(r *rand.Rand, _ *sim.Socket) {
 		limit{func(l *sim.Limits) *int { return &l.Messages }, []sim.Reason{sim.MessageLimit}},
 		limit{func(l *sim.Limits) *int { return &l.Inflight }, []sim.Reason{sim.InflightLimit}},
 	)
-	start := time.Now()
-	w.venue.SetLimits(func(l *sim.Limits) { *chosen.figure(l) /= 2 })
+	start, was := time.Now(), 0
+	w.venue.SetLimits(func(l *sim.Limits) {
+		was = *chosen.figure(l)
+		*chosen.figure(l) /= pick(r, 2, 4)
+	})
 	w.shift.sleep(between(r, 20*time.Second, 2*time.Minute))
-	w.venue.SetLimits(func(l *sim.Limits) { *chosen.figure(l) *= 2 })
+	w.venue.SetLimits(func(l *sim.Limits) { *chosen.figure(l) = was })
 	// Pauses double from 0.75 s, so two minutes have room for eight.
 	w.judge.allow(excuse{reasons: chosen.reasons, from: start, until: time.Now(), bursts: 8})
 }

@@ -22,7 +22,6 @@ import (
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/venue/lighter"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
-	"github.com/paceline/paceline/ws"
 )
 
 const (
@@ -240,8 +239,8 @@ func (w *world) call(name string, patience time.Duration, f func(context.Context
 	err := f(ctx)
 	w.calling.Add(-1)
 	over := time.Since(start) - patience
-	if w.weather.has(stalls) { // a write that has begun is seen to its end
-		over -= ws.DefaultWriteTimeout
+	if w.weather.has(stalls) { // a write that has begun is given half a second
+		over -= 500 * time.Millisecond
 	}
 	if over > 0 {
 		w.fail("%s returned %v after its deadline: %v", name, over, err)
