@@ -56,6 +56,8 @@ func (t *Trader) armedBetween(earliest, latest time.Time) bool {
 // schedule sets the dead man's switch. It goes with the cancels, and so leaves cancel-all's reserve alone.
 type schedule sign.CancelAll
 
+func (a *Action) schedules() bool { return a.kind == consts.TxCancelAll && !a.cancels }
+
 func (s schedule) prepare(t *Trader, _ time.Time) (*Action, error) {
 	t.deadMan = &Action{
 		kind: consts.TxCancelAll, body: sign.CancelAll(s), within: min(t.cfg.Deadline, switchSlack/2), reduces: true, maker: true,

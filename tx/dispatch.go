@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/paceline/paceline/budget"
@@ -93,7 +94,7 @@ func (t *Trader) obstacle(j *job) error {
 	if j.late(time.Now()) {
 		return errLate
 	}
-	if cost := j.volume(); cost > 0 && j.lane == orderLane {
+	if cost := j.volume(); cost > 0 && (j.lane == orderLane || j.actions[0].schedules()) {
 		if units, free := t.cfg.Budget.Volume().Allowance(); cost > units && (j.batch || free > 0) {
 			return fmt.Errorf("%w: a single transaction is free in %v", model.ErrVolumeQuota, free.Round(time.Millisecond))
 		}
@@ -141,11 +142,14 @@ func (t *Trader) pick() (*job, *key) {
 	}
 	for _, lane := range t.queue {
 		for _, j := range lane {
-			if free == 0 {
+			if free == 0 && (j.lane == orderLane || !slices.ContainsFunc(t.keys, (*key).mayGuess)) {
 				return nil, nil
 			}
 			switch k := t.keyFor(j); {
 			case k == nil:
+				if k = t.guesser(j); k != nil {
+					return j, k
+				}
 			case k.takes(j):
 				return j, k
 			default: // the job needs the key's flights answered first, so nothing later may add to them

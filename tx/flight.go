@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/paceline/paceline/budget"
-	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/ws"
@@ -29,16 +28,21 @@ type flight struct {
 	volume  budget.VolumeClaim
 	timer   *time.Timer
 
-	suspected bool // a refusal without an id may have been its answer
-	landed    bool
+	guessed     bool // its key is stopped, and the nonce is a guess
+	unreachable bool // it found no connection over HTTP
+	suspected   bool // a refusal without an id may have been its answer
+	landed      bool
 }
 
 // board takes jobs out of the queue and gives them their nonces. From here on they count as sent.
 func (t *Trader) board(jobs []*job, k *key, permit budget.Permit) *flight {
+	if k.stopped {
+		k.next = k.guesses[0]
+	}
 	t.lastFlight++
 	f := &flight{
 		id: t.lastFlight, jobs: jobs, key: k, nonce: k.next, expires: time.Now().Add(t.cfg.Lifetime),
-		batch: len(jobs) > 1 || jobs[0].batch, permit: permit,
+		batch: len(jobs) > 1 || jobs[0].batch, permit: permit, guessed: k.stopped,
 	}
 	var volume int64
 	for _, j := range jobs {
@@ -124,7 +128,7 @@ func (t *Trader) land(f *flight, receipt model.Receipt, err error) {
 	}
 	for _, j := range f.jobs {
 		switch {
-		case err == nil:
+		case err == nil || j.actions[0].done: // the streams outweigh an answer, which may be to a duplicate
 			t.accepted(j)
 		case errors.Is(err, model.ErrUnknown):
 			t.unanswered(j, err)
@@ -146,10 +150,6 @@ func (t *Trader) accepted(j *job) {
 
 // unanswered deals with a job that may or may not have arrived.
 func (t *Trader) unanswered(j *job, cause error) {
-	if j.actions[0].done { // the streams have shown that it did
-		t.accepted(j)
-		return
-	}
 	err := j.unknown(cause)
 	t.cfg.Log.Warn().Err(err).Msg("no answer to a send")
 	if j.cancels && !j.batch {
@@ -169,7 +169,9 @@ func (t *Trader) turnedBack(j *job, f *flight, err error) {
 	if refused {
 		j.refusal = err
 	}
-	busy := errors.Is(err, model.ErrThrottled) || refused && refusal.Code == consts.CodeTooManyPending
+	if f.unreachable || f.guessed && errors.Is(err, model.ErrBadNonce) {
+		j.tries-- // a cancel outwaits these
+	}
 	var again bool
 	switch {
 	case errors.Is(err, model.ErrBadNonce): // no fault of its own
@@ -178,7 +180,7 @@ func (t *Trader) turnedBack(j *job, f *flight, err error) {
 		again = j.cancels || f.socket != nil && f.socket.Err() != nil
 	case t.demote(f.key, refusal):
 		again = true
-	case busy:
+	case errors.Is(err, model.ErrThrottled) || backlogged(err):
 		again = j.cancels
 	case len(f.jobs) > 1: // the fault of some member
 		again, j.alone = true, true

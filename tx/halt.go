@@ -17,8 +17,8 @@ const lastSweepPause = 8 * time.Second
 // that is under way to its end, and repeats until the venue shows no order open. Without volume
 // quota it cancels one by one. Positions are left as they are.
 //
-// If ctx ends first, [Trader.OpenOrders] has what is not confirmed gone. Either way trading stays
-// halted until [Trader.Resume].
+// If ctx ends first, [Trader.OpenOrders] has what is not confirmed gone. If it has ended already, one
+// cancel-all is still sent if it can leave at once. Trading stays halted until [Trader.Resume].
 func (t *Trader) Halt(ctx context.Context) error {
 	var sweeping sync.WaitGroup
 	defer sweeping.Wait()
@@ -37,6 +37,9 @@ func (t *Trader) Halt(ctx context.Context) error {
 		t.withdraw(o, ErrHalted, (*job).adds)
 	}
 	t.kick()
+	if ctx.Err() != nil {
+		t.partingSweep()
+	}
 
 	h := &halt{t: t}
 	sweeping.Go(func() { h.run(ctx) })
@@ -44,6 +47,17 @@ func (t *Trader) Halt(ctx context.Context) error {
 		return fmt.Errorf("tx: halt is not confirmed: %w", errors.Join(err, h.trouble))
 	}
 	return nil
+}
+
+// partingSweep sends one cancel-all if it can leave at once, and waits for nothing. A program that
+// is told to stop often has no context left but the one that has just ended.
+func (t *Trader) partingSweep() {
+	j, err := t.accept(context.Background(), false, []Request{cancelAll(model.AllMarkets)})
+	if err == nil {
+		t.enqueue(j)
+		t.hurry(j)
+		t.abandon(j, context.Canceled)
+	}
 }
 
 // Resume allows new orders again. Call it only after Halt has returned.

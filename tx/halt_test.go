@@ -146,3 +146,29 @@ func TestAHeartbeatLeavesCancelAllsReserveAlone(t *testing.T) {
 		require.NoError(t, err)
 	})
 }
+
+func TestShutdownOnAContextThatHasEndedStillCancelsAll(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		left, err := d.Shutdown(d.within(0))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.Equal(t, []*tx.Order{o}, left)
+		time.Sleep(time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestHeartbeatsWithoutVolumeQuotaWaitForTheFreeTransaction(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, quota: 1}, func(t *testing.T, d *desk) {
+		d.place(d.bid())
+		d.place(d.bid())
+		for range 200 {
+			if err := d.Heartbeat(d.ctx, 5*time.Minute); err != nil {
+				require.ErrorIs(t, err, model.ErrVolumeQuota)
+			}
+			time.Sleep(trip)
+		}
+		require.NotZero(t, d.venue.Account(account).CancelAt)
+		require.Len(t, d.sent(), 2+2, "one asks for the balance, and one is free")
+	})
+}

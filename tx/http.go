@@ -1,6 +1,8 @@
 package tx
 
 import (
+	"errors"
+
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/rest"
 )
@@ -27,6 +29,7 @@ func (t *Trader) post(f *flight) error {
 		}
 		t.mu.Lock()
 		defer t.mu.Unlock()
+		f.unreachable = errors.Is(err, model.ErrNotSent)
 		t.land(f, receipt, err)
 	})
 	return nil

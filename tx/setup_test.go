@@ -81,7 +81,10 @@ func trade(t *testing.T, s setup, test func(*testing.T, *desk)) {
 func (d *desk) connect(index int64) *lighter.Client {
 	d.t.Helper()
 	cfg := d.setup.client
-	cfg.URL, cfg.DialContext, cfg.Credentials.Account = d.venue.URL(), d.venue.DialContext, model.AccountIndex(index)
+	cfg.URL, cfg.Credentials.Account = d.venue.URL(), model.AccountIndex(index)
+	if cfg.DialContext == nil {
+		cfg.DialContext = d.venue.DialContext
+	}
 	for _, c := range d.venue.Keys(index)[:max(d.setup.keys, 1)] {
 		key, err := sign.ParseKey(c.Secret)
 		require.NoError(d.t, err)

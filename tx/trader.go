@@ -78,6 +78,7 @@ func (t *Trader) load(ctx context.Context) error {
 			}
 			t.mu.Lock()
 			defer t.mu.Unlock()
+			k.executed = nonce
 			k.resume(nonce)
 			return nil
 		})

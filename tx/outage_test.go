@@ -1,0 +1,131 @@
+package tx_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx"
+	"github.com/paceline/paceline/venue/lighter"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+// withoutReads gives every read from now on one fault, and the next sends the others in turn. No
+// subscribe is answered.
+func (d *desk) withoutReads(read sim.Fault, sends ...sim.Fault) {
+	d.venue.Intercept(func(r sim.Request) (f sim.Fault) {
+		switch {
+		case r.Kind == sim.Read:
+			return read
+		case r.Kind == sim.Send && len(sends) > 0:
+			f, sends = sends[0], sends[1:]
+			return f
+		}
+		return noStreams(r)
+	})
+}
+
+func TestACancelFindsItsNonceWhileReadsFail(t *testing.T) {
+	applied, lost, dropped := sim.Fault{LoseReply: true}, sim.Fault{Ignore: true}, sim.Fault{Drop: true}
+	for reads, read := range map[string]sim.Fault{"fail": {Status: http.StatusBadGateway}, "hang": {Ignore: true}} {
+		for name, sends := range map[string][]sim.Fault{
+			"none arrived":      {lost, lost, lost},
+			"all arrived":       {applied, applied, applied},
+			"some arrived":      {applied, applied, applied, lost, lost, lost, lost, lost, lost, lost},
+			"accepted and lost": {dropped},
+		} {
+			t.Run(fmt.Sprint("reads ", reads, ", ", name), func(t *testing.T) {
+				trade(t, setup{hook: noStreams}, func(t *testing.T, d *desk) {
+					o := d.place(d.bid())
+					d.withoutReads(read, sends...)
+					for range sends {
+						d.startPlace(d.bid())
+					}
+					time.Sleep(11 * time.Second) // past the answer timeout
+					_, err := d.Cancel(d.within(5*time.Second), o)
+					require.NoError(t, err)
+					time.Sleep(time.Second)
+					require.Equal(t, "canceled", d.venue.Orders(account)[0].Status)
+
+					refused := d.venue.Stats().Refused[sim.BadNonce]
+					d.place(d.bid())
+					require.Equal(t, refused, d.venue.Stats().Refused[sim.BadNonce], "the key knows its count again")
+				})
+			})
+		}
+	}
+}
+
+func TestHaltGetsOutSoonWhileReadsHang(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.withoutReads(sim.Fault{Ignore: true}, sim.Fault{Ignore: true, Cut: true})
+		fails(t, d.startPlace(d.bid()).result(), model.ErrUnknown)
+		require.NoError(t, d.Halt(d.within(5*time.Second)))
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestACancelWaitsForTheNetworkToReturn(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		var down atomic.Bool
+		require.NoError(t, d.Close())
+		d.setup.client = lighter.Config{Budget: d.setup.client.Budget, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			if down.Load() {
+				return nil, errors.New("network is unreachable")
+			}
+			return d.venue.DialContext(ctx, network, address)
+		}}
+		d.Client = d.connect(account)
+		o := d.rest(d.bid())
+		time.Sleep(time.Minute) // for the idle connections to close
+		down.Store(true)
+		d.venue.CutSockets()
+		time.Sleep(trip)
+
+		_, err := d.Place(d.ctx, d.bid())
+		fails(t, err, model.ErrNotSent)
+		cancel := d.startCancel(o)
+		time.Sleep(30 * time.Second)
+		down.Store(false)
+		require.NoError(t, cancel.result())
+		require.Less(t, cancel.took, 31*time.Second)
+		require.Equal(t, model.OrderCanceled, d.final(o))
+	})
+}
+
+func TestACancelBacksOffWhileTooManyTransactionsArePending(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o, clears := d.rest(d.bid()), time.Now().Add(5*time.Second)
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Send && r.At.Before(clears) {
+				return sim.Fault{Code: 21506, Message: "too many pending"}
+			}
+			return sim.Fault{}
+		})
+		reads := d.reads("")
+		require.NoError(t, d.startCancel(o).result())
+		require.Equal(t, reads, d.reads(""))
+	})
+}
+
+func TestAnOrderThatTheStreamsHaveShownIsAcceptedWhateverItsAnswer(t *testing.T) {
+	// So it goes when something on the way delivers a request twice, and returns the second answer.
+	for _, code := range []int{21104, 21728} {
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			d.venue.FailNext(sim.Send, 1, sim.Fault{Code: code, Message: "seen before", Apply: true, Delay: time.Second})
+			require.Equal(t, model.OrderFilled, d.final(d.place(tx.Market(d.eth, model.Buy, lot, dec("2600")))))
+			d.rest(d.bid())
+			require.Len(t, d.sent(), 2)
+			require.Equal(t, "0.1", d.Position(d.eth.ID).Size.String())
+		})
+	}
+}
