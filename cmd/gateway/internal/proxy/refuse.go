@@ -16,14 +16,6 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// Codes of the venue's that only the gateway has to speak.
-const (
-	codeBadTx              consts.Code = 21501
-	codeTooManyConnections consts.Code = 23003
-	codeBadJSON            consts.Code = 30000
-	codeBadType            consts.Code = 30001
-)
-
 const tooManyRequests = "Too Many Requests!"
 
 // refusal returns an error of the gateway's own, in the venue's form. None has status 405, which
@@ -42,14 +34,14 @@ var (
 	errLargeBody   = refusal(http.StatusRequestEntityTooLarge, consts.CodeBadParam, "the body is over max_body")
 	errLargeBatch  = refusal(http.StatusBadRequest, consts.CodeBadParam, "this is more than the account may send in a whole period")
 
-	errTooManyConnections = refusal(http.StatusServiceUnavailable, codeTooManyConnections, "max_connections are open")
-	errTooManySockets     = refusal(http.StatusTooManyRequests, codeTooManyConnections, "max_sockets are open")
+	errTooManyConnections = refusal(http.StatusServiceUnavailable, consts.CodeTooManyConnections, "max_connections are open")
+	errTooManySockets     = refusal(http.StatusTooManyRequests, consts.CodeTooManyConnections, "max_sockets are open")
 
 	errQueueFull     = refusal(0, consts.CodeTooManyFrames, "max_queued frames are waiting on this socket")
 	errSubscriptions = refusal(0, consts.CodeTooManySubscriptions, "too many subscriptions")
 	errLargeControl  = refusal(0, consts.CodeBadChannel, "the frame is too long to name a channel")
-	errBadJSON       = refusal(0, codeBadJSON, "Invalid Json")
-	errBadType       = refusal(0, codeBadType, "Invalid Type")
+	errBadJSON       = refusal(0, consts.CodeBadJSON, "Invalid Json")
+	errBadType       = refusal(0, consts.CodeBadType, "Invalid Type")
 
 	// These never left, and their code says so. Another, or none, would mean an unknown outcome.
 	errClosing     = refusal(http.StatusServiceUnavailable, consts.CodeTooManyRequests, "shutting down; nothing was sent")
@@ -70,7 +62,7 @@ func explain(err error) *model.Error {
 	case errors.Is(err, wire.ErrBadType):
 		return errBadType
 	case errors.Is(err, wire.ErrBadTx):
-		return refusal(http.StatusBadRequest, codeBadTx, err.Error())
+		return refusal(http.StatusBadRequest, consts.CodeBadTx, err.Error())
 	case errors.Is(err, ratelimit.ErrBadCost):
 		return errLargeBatch
 	case errors.Is(err, ratelimit.ErrStore):

@@ -189,7 +189,7 @@ func TestInputPastALimitIsRefusedClearly(t *testing.T) {
 		large := r.do(r.Context(), http.MethodPost, "/api/v1/sendTx", string(bytes.Repeat([]byte("x"), r.config.MaxBody+1)))
 		assert.Equal(r, http.StatusRequestEntityTooLarge, large.status)
 		pass(time.Second) // net/http lingers before it closes that connection
-		assert.Equal(r, codeBadTx, r.do(r.Context(), http.MethodPost, "/api/v1/sendTx", "tx_type=14&tx_info={}").code())
+		assert.Equal(r, consts.CodeBadTx, r.do(r.Context(), http.MethodPost, "/api/v1/sendTx", "tx_type=14&tx_info={}").code())
 		assert.Equal(r, http.StatusBadRequest, r.get("/api/v1/sendTx?"+r.key(100, 0).order(0).form()).status)
 		assert.Equal(r, http.StatusBadRequest, r.get(consts.StreamPath).status)
 		_, status := r.dial("/stream?encoding=msgpack", nil)

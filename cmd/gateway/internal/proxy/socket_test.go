@@ -107,11 +107,11 @@ func TestARefusedDialReachesTheClient(t *testing.T) {
 func TestBadFramesAreAnsweredHere(t *testing.T) {
 	run(t, lightertest.Config{}, nil, func(r *rig) {
 		b := r.connect("")
-		assert.Equal(r, codeBadJSON, b.ask(`{"type":`).Error.Code)
-		assert.Equal(r, codeBadType, b.ask(`{"type":"other"}`).Error.Code)
+		assert.Equal(r, consts.CodeBadJSON, b.ask(`{"type":`).Error.Code)
+		assert.Equal(r, consts.CodeBadType, b.ask(`{"type":"other"}`).Error.Code)
 		assert.Equal(r, consts.CodeBadChannel, b.ask(`{"type":"subscribe","channel":"`+strings.Repeat("x", maxControl)+`"}`).Error.Code)
 		bad := b.ask(signed{14, "{}"}.frame(`a"b`))
-		assert.Equal(r, codeBadTx, bad.Error.Code)
+		assert.Equal(r, consts.CodeBadTx, bad.Error.Code)
 		assert.Equal(r, `a"b`, bad.ID)
 		b.ask(strings.Repeat(" ", r.config.MaxFrame+1))
 		assert.True(r, websocket.IsCloseError(b.err, websocket.CloseMessageTooBig), b.err)
