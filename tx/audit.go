@@ -32,20 +32,22 @@ const (
 var errAbsent = errors.New("the venue lacks the endpoint")
 
 // audit asks over REST about what the streams have not told. With healthy streams it asks nothing,
-// and with none it asks only for what a caller waits on or is in doubt about. It has an allowance of
+// and where they never came, only for what a caller wants or is in doubt about. It has an allowance of
 // its own, so that it cannot crowd out orders.
 type audit struct {
 	allowance ratelimit.Gate
 	absent    map[consts.Endpoint]time.Time
+	pollEvery time.Duration // so long that polls leave some of the allowance to look-ups
+	nextPoll  time.Time
 }
 
 func newAudit(tier consts.Tier) audit {
-	quota := ratelimit.PerMinute(30).WithBurst(10)
+	quota, pollEvery := ratelimit.PerMinute(30).WithBurst(10), 5*time.Second
 	if tier == consts.Standard {
-		quota = ratelimit.PerMinute(4).WithBurst(4)
+		quota, pollEvery = ratelimit.PerMinute(4).WithBurst(4), 40*time.Second
 	}
 	allowance, _ := ratelimit.New(quota) // both are valid
-	return audit{allowance, map[consts.Endpoint]time.Time{}}
+	return audit{allowance, map[consts.Endpoint]time.Time{}, pollEvery, time.Now().Add(overdue)}
 }
 
 // keepAuditing runs until the trader closes. Here and in the look-ups, the lock is not held.
@@ -59,7 +61,7 @@ func (t *Trader) keepAuditing() {
 		for _, a := range t.dueActions() {
 			err = cmp.Or(err, t.lookUpAction(ctx, a))
 		}
-		if err != nil && !errors.Is(err, errAbsent) && ctx.Err() == nil {
+		if err = cmp.Or(err, t.poll(ctx)); err != nil && !errors.Is(err, errAbsent) && ctx.Err() == nil {
 			t.cfg.Log.Warn().Err(err).Msg("cannot look up what the streams missed")
 		}
 	}

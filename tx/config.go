@@ -17,7 +17,7 @@ import (
 	"github.com/paceline/paceline/rest"
 )
 
-// Config describes a [Trader]. Only Options, DialContext and Log may be left out.
+// Config describes a [Trader]. Only Positions, Options, DialContext and Log may be left out.
 type Config struct {
 	Env     consts.Env
 	Account model.AccountIndex
@@ -25,6 +25,8 @@ type Config struct {
 	Budget  *budget.Account // of the account's L1 address
 	REST    *rest.Client    // on that budget, and with a token
 	Markets *model.Markets  // for modifying orders that were found on the venue
+	// Positions are the account's as last read. They are shown until the stream gives its own.
+	Positions []model.Position
 	Options
 
 	DialContext func(ctx context.Context, network, address string) (net.Conn, error)

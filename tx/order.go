@@ -109,10 +109,10 @@ func (o *Order) cancelled() bool {
 	return o.cancel != nil && !o.cancel.doubtful && !errors.Is(o.cancel.err, ErrDropped)
 }
 
-// ref returns the index by which a transaction names the order. The client index is known at once,
-// so it serves unless a newer order has it.
+// ref returns the index by which a transaction names the order. The client index is known at once.
+// But one that the trader did not make may pass to a newer order while the transaction is on its way.
 func (o *Order) ref() int64 {
-	if o.state.Index == 0 || o.t.byClient[o.client] == o {
+	if o.state.Index == 0 || o.placed != nil && !o.named {
 		return int64(o.client)
 	}
 	return int64(o.state.Index)

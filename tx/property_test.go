@@ -180,10 +180,10 @@ func (l *ledger) act(random *rand.Rand) {
 }
 
 // history lists the sends that name an order.
-func (l *ledger) history(index int64) (lines string) {
+func (l *ledger) history(o sim.Order) (lines string) {
 	for _, send := range l.venue.Log(sim.Send) {
 		for _, sent := range send.Txs {
-			if sent.Order == index {
+			if sent.Order == o.ClientIndex || sent.Order == o.Index {
 				lines += fmt.Sprintf("%s type %d, key %d, nonce %d, refused %q, %+v\n",
 					send.At.Format("04:05.000"), sent.Type, sent.Key, sent.Nonce, send.Refused, send.Fault)
 			}
@@ -237,7 +237,7 @@ func (l *ledger) check(t *testing.T) {
 	}
 	for _, o := range l.cancelled {
 		if index := int64(o.ClientIndex()); truth[index].Live() {
-			t.Fatalf("%v is open after its cancel was accepted:\n%s", o, l.history(index))
+			t.Fatalf("%v is open after its cancel was accepted:\n%s", o, l.history(truth[index]))
 		}
 	}
 	require.Len(t, l.OpenOrders(), len(l.venue.OpenOrders(account)))

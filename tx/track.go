@@ -2,14 +2,10 @@ package tx
 
 import (
 	"cmp"
-	"encoding/hex"
 	"errors"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/sign"
 )
@@ -17,21 +13,21 @@ import (
 // maxFinished is how many ended orders are remembered, so that late news cannot bring them back.
 const maxFinished = 4096
 
-// book is what the trader knows of the account.
+// book is what the trader knows of the account's orders and transactions.
 type book struct {
-	open      map[*Order]struct{}
-	finished  []*Order // oldest first
-	byClient  map[model.ClientOrderIndex]*Order
-	byIndex   map[model.OrderIndex]*Order
-	pending   map[sign.Hash]*Action // left, and no outcome yet
-	positions map[model.MarketID]model.Position
+	open     map[*Order]struct{}
+	finished []*Order // oldest first
+	byClient map[model.ClientOrderIndex]*Order
+	byIndex  map[model.OrderIndex]*Order
+	pending  map[sign.Hash]*Action // left, and no outcome yet
 
 	// byClient has the client index of every order that was made since this time.
 	knownSince time.Time
 
-	lastStamp int64 // of the latest client index
-	streamed  bool  // the order stream has carried news, so its silence means something
-	outage    bool  // it is down now
+	lastStamp  int64 // of the latest client index
+	subscribed bool  // the order stream has given a snapshot
+	streamed   bool  // it has carried news, so its silence means something
+	outage     bool  // it is down now
 	// Until the stream has carried news, it may be one that never does. But a cancel since this
 	// time may have taken effect while the stream was cut off.
 	soundTill time.Time
@@ -40,8 +36,7 @@ type book struct {
 func newBook() book {
 	return book{
 		open: map[*Order]struct{}{}, byClient: map[model.ClientOrderIndex]*Order{}, byIndex: map[model.OrderIndex]*Order{},
-		pending: map[sign.Hash]*Action{}, positions: map[model.MarketID]model.Position{},
-		knownSince: time.Now(),
+		pending: map[sign.Hash]*Action{}, knownSince: time.Now(),
 	}
 }
 
@@ -72,97 +67,15 @@ func (t *Trader) openOrders(keep func(*Order) bool) []*Order {
 	return orders
 }
 
-// Position returns the account's position in a market. Its Size is negative when short, and zero when flat.
-func (t *Trader) Position(market model.MarketID) model.Position {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	p := t.positions[market]
-	p.Market = market
-	return p
-}
+// stampUnit is shorter than any tier allows between orders, so stamps do not run ahead of the clock.
+// Forty bits of it come round after 254 days, and an order lives for 30 at most.
+const stampUnit = 20 * time.Microsecond
 
-// Positions returns the positions that are not flat, in market order.
-func (t *Trader) Positions() []model.Position {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	all := slices.SortedFunc(maps.Values(t.positions), func(a, b model.Position) int { return cmp.Compare(a.Market, b.Market) })
-	return slices.DeleteFunc(all, func(p model.Position) bool { return p.Size.IsZero() })
-}
-
-// Inbox is where a trader takes in the account's streams. Its methods never wait.
-type Inbox struct{ t *Trader }
-
-// Inbox returns the trader's inbox. lighter.Connect feeds it.
-func (t *Trader) Inbox() Inbox { return Inbox{t} }
-
-// Orders takes in changed orders, or a snapshot of the open ones. Whatever a snapshot lacks is
-// looked up, since it may have ended unseen.
-func (in Inbox) Orders(orders []model.Order, snapshot bool) {
-	t := in.t
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if snapshot {
-		for o := range t.open {
-			o.suspect = o.left() && (o.suspect || t.streamed || !o.cancelled() || o.cancel.answered.After(t.soundTill))
-			o.lookups, o.nextLookup = 0, time.Time{}
-		}
-	}
-	defer t.kick()
-	t.streamed, t.outage = t.streamed || !snapshot, false
-	for i := range orders {
-		t.observe(&orders[i], t.now())
-	}
-}
-
-// Positions takes in changed positions, or a snapshot of them all.
-func (in Inbox) Positions(positions []model.Position, snapshot bool) {
-	t := in.t
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if snapshot {
-		clear(t.positions)
-	}
-	for _, p := range positions {
-		t.positions[p.Market] = p
-	}
-}
-
-// Txs takes in the outcomes of transactions.
-func (in Inbox) Txs(txs []model.Tx) {
-	t := in.t
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	defer t.kick()
-	for i := range txs {
-		if a := t.pending[parseHash(txs[i].Hash)]; a != nil {
-			t.report(a, &txs[i])
-		}
-	}
-}
-
-// Outage says that the order stream is down until its next snapshot. Orders that a caller waits
-// for are then looked up.
-func (in Inbox) Outage() {
-	in.t.mu.Lock()
-	defer in.t.mu.Unlock()
-	if !in.t.outage {
-		in.t.outage, in.t.soundTill = true, time.Now().Add(-consts.IdleClose) // a silent socket takes so long to notice
-	}
-}
-
-// parseHash returns the zero hash for text that is not one.
-func parseHash(text string) (h sign.Hash) {
-	if b, err := hex.DecodeString(strings.TrimPrefix(text, "0x")); err == nil && len(b) == len(h) {
-		h = sign.Hash(b)
-	}
-	return h
-}
-
-// newClientIndex returns 40 bits of the clock in milliseconds and then the first key's index, so
-// that neither a restart nor a program with other keys repeats it.
+// newClientIndex returns 40 bits of the clock and then the first key's index, so that neither a
+// restart nor a program with other keys repeats it.
 func (t *Trader) newClientIndex(now time.Time) model.ClientOrderIndex {
 	for {
-		t.lastStamp = max(t.lastStamp+1, now.UnixMilli())
+		t.lastStamp = max(t.lastStamp+1, now.UnixNano()/int64(stampUnit))
 		i := model.ClientOrderIndex(t.lastStamp%(1<<40)<<8 | int64(t.keys[0].Index))
 		if i != 0 && t.byClient[i] == nil {
 			return i

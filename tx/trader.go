@@ -32,12 +32,13 @@ type Trader struct {
 	driver driver
 	link
 	book
-	audit   audit
-	changed watch // wakes when any order or action ends
-	deadMan *Action
-	halted  bool
-	halting int // calls of Halt under way
-	closed  bool
+	positions positions
+	audit     audit
+	changed   watch // wakes when any order or action ends
+	deadMan   *Action
+	halted    bool
+	halting   int // calls of Halt under way
+	closed    bool
 }
 
 // Open reads the keys' nonces and the account's open orders, and dials the socket. It cancels
@@ -51,6 +52,7 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 	for _, k := range cfg.Keys {
 		t.keys = append(t.keys, &key{Key: k, pause: firstResync})
 	}
+	t.positions.take(cfg.Positions, true)
 	t.cfg.Keys = nil // printing the trader would look inside their signers
 	t.alive, t.stop = context.WithCancel(context.Background())
 	dialing, tried := context.WithTimeout(ctx, dialWait)

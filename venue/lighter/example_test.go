@@ -67,7 +67,7 @@ func makeMarket(ctx context.Context, c *lighter.Client, symbol string, turns int
 		}
 		bid, hasBid := b.Bids.Best()
 		ask, hasAsk := b.Asks.Best()
-		if err != nil || !hasBid || !hasAsk { // blind, so off the book
+		if err != nil || !hasBid || !hasAsk || c.Stale() { // blind, so off the book
 			if len(c.OpenOrders()) > 0 {
 				if _, err := c.CancelAll(ctx, market.ID); err != nil {
 					return err

@@ -1,0 +1,49 @@
+package tx_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+func TestOrdersAndPositionsFollowTheVenueThroughALongOutage(t *testing.T) {
+	for tier, lag := range map[sim.Tier]time.Duration{sim.Standard: 90 * time.Second, sim.Premium: 10 * time.Second} {
+		trade(t, setup{tier: tier}, func(t *testing.T, d *desk) {
+			o := d.rest(d.bid())
+			require.False(t, d.Stale())
+			d.venue.Intercept(noSocket)
+			d.venue.CutSockets()
+			time.Sleep(trip)
+			require.True(t, d.Stale())
+			time.Sleep(10 * time.Minute)
+
+			d.venue.Fill(account, int64(o.State().Index), 1000)
+			time.Sleep(lag)
+			require.Equal(t, "0.1", d.Position(d.eth.ID).Size.String())
+			require.Equal(t, model.OrderFilled, o.State().Status)
+
+			d.venue.Intercept(nil)
+			time.Sleep(2 * time.Minute)
+			require.False(t, d.Stale())
+			reads := d.reads("")
+			time.Sleep(5 * time.Minute)
+			require.Equal(t, reads, d.reads(""))
+			d.neverRefused()
+		})
+	}
+}
+
+func TestAPositionIsReadWhenItsStreamNeverCame(t *testing.T) {
+	trade(t, setup{hook: noSocket}, func(t *testing.T, d *desk) {
+		d.place(tx.Market(d.eth, model.Sell, lot, dec("2400")))
+		require.Empty(t, d.Positions())
+		require.True(t, d.Stale())
+		time.Sleep(5 * time.Second)
+		require.Equal(t, "-0.1", d.Position(d.eth.ID).Size.String())
+	})
+}
