@@ -6,7 +6,6 @@
 package settings
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
 	"github.com/caarlos0/env/v11"
 )
 
@@ -47,47 +45,16 @@ func Load[T any](from Source, into *T) error {
 	return validate(reflect.ValueOf(into).Elem(), "")
 }
 
-func loadFile[T any](path string, into *T) error {
-	meta, err := toml.DecodeFile(path, into)
-	if err != nil {
-		return err
-	}
-	if unknown := meta.Undecoded(); len(unknown) > 0 {
-		return fmt.Errorf("%s: %w", unknown[0], ErrUnknown)
-	}
-	for _, key := range meta.Keys() { // the decoder drops a plain value that is given for a map
-		if meta.Type(key...) != "Hash" && isMap(reflect.TypeFor[T](), key) {
-			return fmt.Errorf("%s: want a table", key)
-		}
-	}
-	return nil
-}
-
-// isMap reports whether the key leads from t to a map that is read from a table.
-func isMap(t reflect.Type, key toml.Key) bool {
-	switch {
-	case len(key) == 0:
-		return t.Kind() == reflect.Map && reflect.PointerTo(t).NumMethod() == 0 // a method may read it from text
-	case t.Kind() == reflect.Map:
-		return isMap(t.Elem(), key[1:])
-	case t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice:
-		return isMap(t.Elem(), key)
-	}
-	return t.Kind() == reflect.Struct && slices.ContainsFunc(reflect.VisibleFields(t), func(f reflect.StructField) bool {
-		return strings.EqualFold(keyOf(f), key[0]) && isMap(f.Type, key[1:])
-	})
-}
-
-func keyOf(field reflect.StructField) string {
-	name, _, _ := strings.Cut(field.Tag.Get("toml"), ",")
-	return cmp.Or(name, field.Name)
-}
-
 // loadEnv parses one variable at a time, because the parser's errors name Go fields.
 func loadEnv[T any](prefix string, into *T) error {
 	fields, err := env.GetFieldParamsWithOptions(into, env.Options{Prefix: prefix})
 	if err != nil {
 		return err
+	}
+	for _, f := range fields {
+		if f.HasDefaultValue || f.Required || f.NotEmpty { // each would act on the parse of every other variable
+			return fmt.Errorf("%s: its tag sets a default or requires a value; put defaults in the struct, and checks in Validate", f.Key)
+		}
 	}
 	variables := env.ToMap(os.Environ())
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
