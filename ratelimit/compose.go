@@ -13,6 +13,8 @@ const DefaultMaxWaiters = 10_000
 // ErrMixedUnits is matched by the error of a gate whose limits meter different things.
 var ErrMixedUnits = errors.New("a gate can meter only one unit")
 
+var errZeroGate = errors.New("a gate must come from New, Compose or Pool.Gate")
+
 // GateConfig is how a gate's requests queue. The zero value is usable.
 type GateConfig struct {
 	Priority         int // higher goes first
@@ -56,6 +58,9 @@ type gate struct {
 
 // Gate returns a gate of the given limits, which must be this pool's. With none it admits everything.
 func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
+	if p.epoch.IsZero() {
+		return Gate{}, errors.New("a pool must come from NewPool or NewSharedPool")
+	}
 	if config.MaxWaiters < 0 || config.MaxWaitersPerKey < 0 {
 		return Gate{}, errors.New("a gate's most waiters cannot be negative")
 	}
@@ -86,8 +91,11 @@ func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
 }
 
 func (g *gate) add(l Limit) error {
-	unit := l.spec.Quota.Unit
-	switch err := l.spec.Validate(); {
+	unit, err := l.spec.Quota.Unit, l.spec.Validate()
+	if err == nil && l.shared != nil {
+		err = l.spec.validateChange(*l.shared)
+	}
+	switch {
 	case err != nil:
 		return err
 	case uint64(l.cost) > MaxUnits || uint64(l.reserve) > MaxUnits:

@@ -78,7 +78,8 @@ func (g Gate) Try(ctx context.Context) (Permit, error) { return g.admit(ctx, fal
 func (g Gate) Wait(ctx context.Context) (Permit, error) { return g.admit(ctx, true) }
 
 // Force charges for work that happens whether or not there is room, and never waits.
-// The pool's [Store] hears of it on release. A cost outside 0 to [MaxUnits] is brought into that range.
+// If the gate has a [Window] or an [Inflight], the pool's [Store] hears of it on release. A cost
+// outside 0 to [MaxUnits] is brought into that range.
 func (g Gate) Force() Permit {
 	g.n = min(max(g.n, 0), MaxUnits)
 	p := g.gate.pool
@@ -115,8 +116,8 @@ func (g Gate) Remaining() int64 {
 	}
 	requests := Unlimited.Limit
 	for _, l := range g.gate.limits {
-		if units := l.units(g.n); units > 0 && !l.spec.Quota.IsUnlimited() {
-			requests = min(requests, (l.limiter.Remaining(now, g.key)-l.reserve)/units)
+		if units, left := l.units(g.n), l.limiter.Remaining(now, g.key); units > 0 && left <= MaxUnits { // more is no limit
+			requests = min(requests, (left-l.reserve)/units)
 		}
 	}
 	return max(requests, 1) // a metered request may pass although it is larger than what remains

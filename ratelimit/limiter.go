@@ -24,7 +24,8 @@ const horizon time.Duration = 1 << 60
 // Limiter is the arithmetic of one limit. It belongs to one [Pool], which calls it under its lock
 // with instants that never go back, so it must not block, and needs no lock or clock of its own.
 type Limiter interface {
-	// Spec describes the limiter. Only its Quota may change, and only within [Pool.Update].
+	// Spec describes the limiter. Only its Quota may change, and only within [Pool.Update] or
+	// [Permit.Inform].
 	Spec() Spec
 	// Delay returns the least time until c fits: zero, a wait, [UntilRelease] or [Never].
 	// It takes nothing.

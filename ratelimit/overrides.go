@@ -5,23 +5,27 @@ import (
 	"fmt"
 )
 
-// SetOverrides gives the keys of the map their own quotas, and returns all others to the common
-// one. Each keeps what it has spent, and an error changes nothing. Once k is in a pool, call it
-// within [Pool.Update], or use [Limit.SetOverrides].
-func (k *Keyed) SetOverrides(now Instant, quotas map[string]Quota) error {
-	for key, q := range quotas {
+// SetQuotas gives the keys of the map their own quotas, and all others the common one. Each key goes
+// straight from its old quota to its new one and keeps what it has spent, and an error changes
+// nothing. Once k is in a pool, call it within [Pool.Update], or use [Limit.SetOverrides].
+func (k *Keyed) SetQuotas(now Instant, common Quota, overrides map[string]Quota) error {
+	if err := k.newState().SetQuota(now, common); err != nil {
+		return err
+	}
+	for key, q := range overrides {
 		if err := k.newState().SetQuota(now, q); err != nil {
 			return fmt.Errorf("key %q: %w", key, err)
 		}
 	}
 	var errs []error
-	next := make(map[string]*keyState, len(quotas))
-	for key, q := range quotas {
+	next := make(map[string]*keyState, len(overrides))
+	for key, q := range overrides {
 		next[key] = k.takeOut(key)
 		errs = append(errs, next[key].SetQuota(now, q))
 	}
+	errs = append(errs, k.SetQuota(now, common))
 	for key, s := range k.overrides {
-		errs = append(errs, s.SetQuota(now, k.blank.Spec().Quota))
+		errs = append(errs, s.SetQuota(now, common))
 		if k.gcra != nil {
 			k.fulls.put(now, k.hash(key), s.Limiter.(*GCRA).full, k.maxKeys)
 		} else {
@@ -48,11 +52,12 @@ func (k *Keyed) takeOut(key string) *keyState {
 	return s
 }
 
-// SetOverrides calls [Keyed.SetOverrides]. It fails if the limiter is not a [Keyed].
+// SetOverrides calls [Keyed.SetQuotas] with the common quota as it is. It fails if the limiter is
+// not a [Keyed].
 func (l Limit) SetOverrides(quotas map[string]Quota) error {
 	err := errors.New("only a keyed limit has overrides")
 	if keyed, ok := l.limiter.(*Keyed); ok {
-		l.pool.Update(func(now Instant) { err = keyed.SetOverrides(now, quotas) })
+		l.pool.Update(func(now Instant) { err = keyed.SetQuotas(now, l.spec.Quota, quotas) }, l)
 	}
 	if err != nil {
 		return fmt.Errorf("limit %q: %w", l.name, err)

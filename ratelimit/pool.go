@@ -8,7 +8,7 @@ import (
 )
 
 // Pool owns the lock, the clock and the queue that a set of limiters share.
-// It is safe for concurrent use.
+// It is safe for concurrent use. Get one from [NewPool] or [NewSharedPool].
 type Pool struct {
 	epoch time.Time
 	store Store
@@ -21,8 +21,9 @@ type Pool struct {
 	turn   uint64  // of the latest request
 	queue  queue
 	limits []*limit
-	lone   *GCRA // the only limiter, if it suits the express shortcut
-	lent   bool  // its state is there now
+	shown  []int64 // the most Taken that Status has given for each; an admission may be taken back
+	lone   *GCRA   // the only limiter, if it suits the express shortcut
+	lent   bool    // its state is there now
 }
 
 // NewPool returns an empty pool.
@@ -58,13 +59,14 @@ func (p *Pool) unlock(now Instant) {
 	p.mu.Unlock()
 }
 
-// Add puts a limiter in the pool. From then on it may be touched only within [Pool.Update]. The
-// name appears in errors and status, and is what processes on one [Store] share the limit by.
+// Add puts a limiter in the pool. From then on it may be touched only within [Pool.Update] or
+// [Permit.Inform]. The name appears in errors and status, and is what processes on one [Store]
+// share the limit by.
 func (p *Pool) Add(name string, l Limiter) Limit {
 	defer p.unlock(p.lock())
 	spec := l.Spec()
 	added := &limit{pool: p, name: name, limiter: l, spec: spec, keyed: spec.Keyed}
-	p.limits = append(p.limits, added)
+	p.limits, p.shown = append(p.limits, added), append(p.shown, 0)
 	p.lone = nil
 	if len(p.limits) == 1 && p.store == nil && spec.Quota.Unit == Operations {
 		p.lone, _ = l.(*GCRA)
@@ -73,15 +75,28 @@ func (p *Pool) Add(name string, l Limiter) Limit {
 }
 
 // Update runs change under the pool's lock, as one step, and then lets waiters see the result.
-// It may call the pool's limiters, but not the pool, its limits or its gates.
-func (p *Pool) Update(change func(now Instant)) {
+// It may call the pool's limiters, but not the pool, its limits or its gates. Name the limits that
+// it changes, or the pool has to look at all of them afterwards.
+func (p *Pool) Update(change func(now Instant), changed ...Limit) {
 	now := p.lock()
 	defer p.unlock(now)
 	change(now)
-	for _, l := range p.limits {
-		l.spec = l.limiter.Spec()
+	for _, l := range changed {
+		p.refresh(l.limit)
 	}
-	p.queue.reconsiderAll()
+	if len(changed) == 0 {
+		for _, l := range p.limits {
+			p.refresh(l)
+		}
+	}
+}
+
+// refresh follows a change to a limiter: it reads the spec again, and has each line look again.
+func (p *Pool) refresh(l *limit) {
+	l.spec = l.limiter.Spec()
+	for key := range l.lines {
+		p.queue.promote(l, key)
+	}
 }
 
 // Status is a snapshot of one limit in this process.
@@ -93,7 +108,7 @@ type Status struct {
 	Counts
 }
 
-// Counts are a limit's running totals.
+// Counts are a limit's running totals. They never fall.
 type Counts struct {
 	Taken    int64         // units admitted
 	Refused  int64         // requests that failed for want of this limit
@@ -109,6 +124,8 @@ func (p *Pool) Status() []Status {
 	all := make([]Status, len(p.limits))
 	for i, l := range p.limits {
 		all[i] = Status{l.name, l.spec, l.limiter.Remaining(now, ""), waiting[l], l.counts}
+		p.shown[i] = max(p.shown[i], l.counts.Taken)
+		all[i].Taken = p.shown[i]
 	}
 	return all
 }

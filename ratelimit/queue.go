@@ -14,7 +14,7 @@ import (
 type queue struct {
 	waiting int
 	lanes   map[laneID]*lane
-	gates   map[*gate]struct{} // those with waiters
+	gates   map[*limit]gateSet // those with waiters, by their last limit
 	ready   indexedHeap[*lane] // empty whenever the pool's lock is free
 	timed   indexedHeap[*line]
 
@@ -22,6 +22,8 @@ type queue struct {
 	timer *time.Timer
 	alarm Instant // when the timer fires; zero if it is stopped
 }
+
+type gateSet map[*gate]struct{}
 
 // busy reports whether dispatch has anything to look after.
 func (q *queue) busy() bool { return q.waiting > 0 || q.alarm != 0 }
@@ -32,15 +34,28 @@ func (q *queue) full(g Gate) bool {
 		lane != nil && g.gate.keyed && lane.length >= int64(g.gate.config.MaxWaitersPerKey)
 }
 
-// lanesAhead returns the lanes whose waiters are all sure to pass before a newcomer to g.
+// lanesAhead returns the lanes whose waiters are all sure to pass before a newcomer to g. Their
+// gates have no limit that g lacks, so each is listed at one of g's.
 func (q *queue) lanesAhead(g Gate) []*lane {
 	var ahead []*lane
-	for other := range q.gates {
-		if lane := q.lanes[Gate{gate: other, key: g.key}.laneID()]; lane != nil && other.precedes(g.gate) {
-			ahead = append(ahead, lane)
+	for i := range g.gate.limits {
+		for other := range q.gates[g.gate.limits[i].limit] {
+			if lane := q.lanes[Gate{gate: other, key: g.key}.laneID()]; lane != nil && other.precedes(g.gate) {
+				ahead = append(ahead, lane)
+			}
 		}
 	}
 	return ahead
+}
+
+// listOf returns the set that holds g while it has waiters. It is that of its last limit, because
+// one that every gate has, such as a common pause, tends to come first.
+func (q *queue) listOf(g *gate) gateSet {
+	last := g.limits[len(g.limits)-1].limit
+	if q.gates[last] == nil {
+		q.gates[last] = gateSet{}
+	}
+	return q.gates[last]
 }
 
 // lengths returns how many waiters stand at each limit.
@@ -54,12 +69,12 @@ func (q *queue) lengths() map[*limit]int {
 
 func (q *queue) add(w *waiter, short *limit) {
 	if q.lanes == nil {
-		q.lanes, q.gates = map[laneID]*lane{}, map[*gate]struct{}{}
+		q.lanes, q.gates = map[laneID]*lane{}, map[*limit]gateSet{}
 	}
 	id := w.gate.laneID()
 	q.waiting++
 	if id.gate.waiting++; id.gate.waiting == 1 {
-		q.gates[id.gate] = struct{}{}
+		q.listOf(id.gate)[id.gate] = struct{}{}
 	}
 	l := q.lanes[id]
 	if l == nil {
@@ -78,7 +93,7 @@ func (q *queue) remove(w *waiter) {
 	l.unlink(w)
 	q.waiting--
 	if l.gate.waiting--; l.gate.waiting == 0 {
-		delete(q.gates, l.gate)
+		delete(q.listOf(l.gate), l.gate)
 	}
 	switch {
 	case l.head == nil:
@@ -93,15 +108,6 @@ func (q *queue) remove(w *waiter) {
 func (q *queue) reconsider(l *lane) {
 	q.withdraw(l)
 	q.makeReady(l)
-}
-
-// reconsiderAll makes the first lane of every line ready.
-func (q *queue) reconsiderAll() {
-	for _, l := range q.lanes {
-		if l.line != nil && l.index == 0 {
-			q.promote(l.at, l.key)
-		}
-	}
 }
 
 func (q *queue) makeReady(l *lane) {

@@ -12,6 +12,9 @@ type Scopes struct{ session, call Gate }
 // NewScopes pairs two gates. It fails if both have a limit that counts a permit until its release,
 // since a call could then wait for ever on its own session.
 func NewScopes(session, call Gate) (Scopes, error) {
+	if session.gate == nil || call.gate == nil {
+		return Scopes{}, errZeroGate
+	}
 	for _, l := range session.gate.limits {
 		if spec := l.Spec(); spec.Holds && !spec.NoWait && call.gate.find(l.limit) != nil {
 			return Scopes{}, fmt.Errorf("limit %q: a session holds it until it closes, so its calls cannot use it too", l.name)

@@ -34,7 +34,8 @@ type Claim struct {
 	Waits   bool   // the request will ask again if it is refused, so a Store may keep its turn
 }
 
-// Local returns the gate with the [Store] left out of its decisions. The Store still hears what was spent.
+// Local returns the gate with the [Store] left out of its decisions. The Store still hears what
+// was spent, on the terms of [Gate.Force].
 func (g Gate) Local() Gate {
 	if g.gate.local != nil {
 		g.gate = g.gate.local

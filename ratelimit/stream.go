@@ -16,6 +16,9 @@ type stream struct {
 }
 
 func newStream(ctx context.Context, g Gate) (stream, error) {
+	if g.gate == nil {
+		return stream{}, errZeroGate
+	}
 	if unit := g.Unit(); unit != Bytes && unit != Operations {
 		return stream{}, fmt.Errorf("%w: a stream is paced in bytes or operations, not %s", ErrBadQuota, unit)
 	}

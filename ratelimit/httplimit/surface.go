@@ -133,13 +133,12 @@ func (s *Surface) SetLimits(l SurfaceLimits) error {
 	}
 	s.pool.Update(func(now ratelimit.Instant) {
 		err = errors.Join(
-			s.buckets.SetOverrides(now, l.Overrides),
-			s.buckets.SetQuota(now, cmp.Or(l.Rate, ratelimit.Unlimited)),
+			s.buckets.SetQuotas(now, cmp.Or(l.Rate, ratelimit.Unlimited), l.Overrides),
 			s.callerSlots.SetQuota(now, cmp.Or(ratelimit.Concurrent(l.CallerConcurrency), ratelimit.Unlimited)),
 			s.slots.SetQuota(now, cmp.Or(ratelimit.Concurrent(l.Concurrency), ratelimit.Unlimited)),
 		)
 		s.gates.Store(&gates)
-	})
+	}, s.rate, s.callerLimit, s.slotLimit)
 	return err
 }
 

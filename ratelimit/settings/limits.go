@@ -133,12 +133,14 @@ func (g *Gate) SetLimits(l Limits) error {
 	var errs []error
 	g.Pool().Update(func(now ratelimit.Instant) {
 		for i, m := range members {
+			q := cmp.Or(m.quota(l), ratelimit.Unlimited.In(m.quota(g.built).Unit))
 			if keyed, ok := g.limiters[i].(*ratelimit.Keyed); ok {
-				errs = append(errs, keyed.SetOverrides(now, m.overrides(l)))
+				errs = append(errs, keyed.SetQuotas(now, q, m.overrides(l)))
+			} else {
+				errs = append(errs, g.limiters[i].SetQuota(now, q))
 			}
-			errs = append(errs, g.limiters[i].SetQuota(now, cmp.Or(m.quota(l), ratelimit.Unlimited.In(m.quota(g.built).Unit))))
 		}
-	})
+	}, g.Limits()...)
 	return errors.Join(errs...)
 }
 

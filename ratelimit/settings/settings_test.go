@@ -174,3 +174,41 @@ func TestSIGHUPReloads(t *testing.T) {
 	require.NoError(t, <-results)
 	assert.EqualValues(t, 2, gate.Remaining())
 }
+
+func TestAKeyKeepsWhatItSpentWhenItsOverrideBecomesTheCommonQuota(t *testing.T) {
+	const own, common = "overrides.a.bucket = '5/h'", "bucket = '5/h'"
+	source := file(t, "[jobs]\nper_key = true\n"+own)
+	live, gate := serve(t, source)
+	require.True(t, gate.For("a", 3).Allow())
+	for _, text := range []string{common, own} {
+		save(t, source, "[jobs]\nper_key = true\n"+text)
+		require.NoError(t, live.Reload())
+		assert.EqualValues(t, 2, gate.For("a", 1).Remaining(), text)
+	}
+}
+
+func TestWhatWouldBeMisreadIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"timeout = 5":                                "timeout: want a time with its unit",
+		"[api]\nqueue = 1\nQueue = 2":                "api.Queue: it is set already, as api.queue",
+		"api.rate = '1/s'\nAPI.rate = '2/s'":         "API.rate: it is set already",
+		"routes.a.rate = '1/s'\nroutes.a.RATE='2/s'": "routes.a.RATE: it is set already",
+	} {
+		_, err := settings.Open(file(t, text), defaults)
+		assert.ErrorContains(t, err, want, text)
+	}
+	live, err := settings.Open(file(t, "routes.a.rate = '1/s'\nroutes.A.rate = '2/s'\n[api]\n[API]"), defaults)
+	require.NoError(t, err)
+	assert.Len(t, live.Current().Routes, 2, "the keys of a map keep their case")
+}
+
+func TestADefaultInAnEnvTagIsNamed(t *testing.T) {
+	t.Setenv("LIMITS_TEST_FIRST", "7")
+	t.Setenv("LIMITS_TEST_SECOND", "8")
+	var into struct {
+		First  int `env:"FIRST" envDefault:"1"`
+		Second int `env:"SECOND"`
+	}
+	err := settings.Load(settings.Source{EnvPrefix: "LIMITS_TEST_"}, &into)
+	assert.ErrorContains(t, err, "LIMITS_TEST_FIRST", "it read %+v", into)
+}
