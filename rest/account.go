@@ -17,8 +17,8 @@ func (c *Client) Account(ctx context.Context, account model.AccountIndex) (model
 	if err != nil {
 		return model.Account{}, err
 	}
-	if len(reply.Accounts) == 0 {
-		return model.Account{}, fmt.Errorf("account %d: %w", account, model.ErrNotFound)
+	if len(reply.Accounts) == 0 { // the venue has an error code for an account that does not exist
+		return model.Account{}, fmt.Errorf("GET %s: %w: no account in it", consts.Account.Path(), ErrBadReply)
 	}
 	return reply.Accounts[0], nil
 }

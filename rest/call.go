@@ -73,7 +73,15 @@ func (c *Client) readOnce(ctx context.Context, target string, refused *string) (
 		*refused = token
 		return c.readOnce(ctx, target, refused)
 	}
+	c.discardToken(ctx, token, err)
 	return body, err
+}
+
+// discardToken sees that the next call has a fresh token, if this one failed for its token.
+func (c *Client) discardToken(ctx context.Context, token string, err error) {
+	if errors.Is(err, model.ErrBadToken) {
+		_, _ = c.currentToken(ctx, token)
+	}
 }
 
 // transient reports whether a read that failed may work if repeated.

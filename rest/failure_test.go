@@ -125,7 +125,7 @@ func TestForeignRepliesAreNotEmptyResults(t *testing.T) {
 	_, err := always(t, `{"code":200}`).Tx(t.Context(), "ab")
 	assert.ErrorIs(t, err, rest.ErrBadReply)
 	_, err = always(t, `{"code":200}`).Account(t.Context(), me)
-	assert.ErrorIs(t, err, model.ErrNotFound)
+	assert.ErrorIs(t, err, rest.ErrBadReply)
 }
 
 type endless struct{ read int }

@@ -3,7 +3,6 @@ package rest
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -63,9 +62,7 @@ func (c *Client) send(ctx context.Context, permit *budget.Permit, endpoint const
 	token, _ := c.currentToken(ctx, "")
 	body, err := c.exchange(req, token)
 	if err != nil {
-		if errors.Is(err, model.ErrBadToken) {
-			_, _ = c.currentToken(ctx, token) // so that the next call has a fresh one
-		}
+		c.discardToken(ctx, token, err)
 		return fail(err)
 	}
 	var receipt model.Receipt

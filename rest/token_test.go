@@ -66,3 +66,16 @@ func TestRefusedTokenIsReplacedOnce(t *testing.T) {
 		assert.Equal(t, 6, r.venue.Stats().Reads)
 	})
 }
+
+func TestTokenRefusedOnARepeatIsNotUsedByTheNextRead(t *testing.T) {
+	simulate(t, lightertest.Config{Latency: time.Second}, func(t *testing.T, r *rig) {
+		r.venue.FailNext(lightertest.Read, 2, lightertest.Fault{Code: 20013})
+		_, err := r.AccountLimits(t.Context(), me)
+		require.ErrorIs(t, err, model.ErrBadToken)
+		_, err = r.AccountLimits(t.Context(), me)
+		require.NoError(t, err)
+		log := r.venue.Log()
+		require.Len(t, log, 3)
+		assert.NotEqual(t, log[1].Token, log[2].Token)
+	})
+}

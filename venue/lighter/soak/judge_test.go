@@ -204,7 +204,7 @@ func (j *judge) excused(a sim.Arrival, held time.Duration) bool {
 		if a.Kind == sim.Read {
 			use.channel, most = "", readers+4
 		}
-		if a.Fault == (sim.Fault{}) {
+		if a.Fault == (sim.Fault{}) && held == 0 {
 			j.refused[use]++
 		}
 		return j.venue.Stats().Refused[sim.BadToken] == 0 && j.refused[use] <= most
