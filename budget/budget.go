@@ -26,6 +26,7 @@ type Budget struct {
 	ban             ratelimit.Cooldown
 	firewall        ratelimit.Limit // the ban, which stops everything
 	frames          *bucket
+	pongs           ratelimit.Limit
 	dials           ratelimit.Limit
 	offlineRequests ratelimit.Limit
 	offlineFrames   ratelimit.Limit
@@ -48,6 +49,7 @@ func New(config Config) (*Budget, error) {
 	b := &Budget{pool: pool, accounts: map[string]*Account{}}
 	b.firewall = pool.Add("ip/firewall", &b.ban)
 	b.frames = b.newBucket("ip/frames", c.Limits.frameFigures())
+	b.pongs = pool.Add("ip/pongs", newPongRoom(b.frames)).Local()
 	b.dials = window("ip/dials", c.Limits.Dials)
 	if c.Store != nil {
 		b.offlineRequests = window("offline/requests", c.Limits.Offline)

@@ -25,7 +25,7 @@ type Frame struct {
 type frameRoutes struct {
 	control   byPriority[route]
 	keepalive *route
-	overdue   *route // a keepalive that can wait no longer
+	overdue   *route // a pong, or a ping that can wait no longer
 }
 
 func (l *Limits) frameFigures() figures {
@@ -43,6 +43,7 @@ func (b *Budget) openFrames() error {
 	for p := Background; p <= CancelAll; p++ {
 		r := b.newRoute(p)
 		r.pay(frames, 1, frames.stated.reserve, frames.shaper(), frames.slots())
+		r.limits = append(r.limits, b.pongs.Costing(0))
 		if p >= Marked {
 			errs = append(errs, r.open(&b.offlineFrames))
 		} else {
@@ -54,6 +55,7 @@ func (b *Budget) openFrames() error {
 	routes.keepalive.pay(frames, 1, 0, frames.shaper())
 	routes.overdue = b.newRoute(CancelAll)
 	routes.overdue.limits = []ratelimit.Limit{frames.count()}
+	routes.overdue.noted = []ratelimit.Limit{b.pongs}
 	errs = append(errs, routes.keepalive.open(&b.offlineFrames), routes.overdue.open(&b.offlineFrames))
 	b.routes.Store(&routes)
 	return errors.Join(errs...)
@@ -70,9 +72,10 @@ func (b *Budget) Keepalive(ctx context.Context, due time.Time) (*Frame, error) {
 	routes := b.routes.Load()
 	early, cancel := context.WithDeadline(ctx, due)
 	defer cancel()
-	permit, err := routes.keepalive.admit(early, 1, true)
-	if err == nil {
-		return newFrame(permit, nil)
+	if early.Err() == nil {
+		if permit, err := routes.keepalive.admit(early, 1, true); err == nil {
+			return newFrame(permit, nil)
+		}
 	}
 	<-early.Done()
 	return newFrame(routes.overdue.admit(ctx, 1, true))

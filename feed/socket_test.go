@@ -153,6 +153,23 @@ func TestPingsAreAnsweredBehindAFullSubscribeQueue(t *testing.T) {
 	})
 }
 
+func TestFrequentPingsCostNoSocketInAStorm(t *testing.T) {
+	for _, every := range []time.Duration{2 * time.Second, 3 * time.Second, 5 * time.Second} {
+		run(t, sim.Config{Markets: sim.Perps(150)}, func(t *testing.T, r *rig) {
+			storm(r.Feed, r.markets)
+			for time.Since(r.start) < 2*time.Minute {
+				pass(every)
+				for _, socket := range r.venue.Sockets() {
+					socket.Ping(time.Second)
+				}
+			}
+			assert.Equal(t, 300, r.Summary().Live, every)
+			assert.Equal(t, 1, r.venue.Stats().Dials, every)
+			assert.Zero(t, r.venue.Stats().Throttled, every)
+		})
+	}
+}
+
 func TestReplayCarriesACurrentTokenAndLogsNone(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		var (
