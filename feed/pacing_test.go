@@ -226,3 +226,25 @@ func TestChannelPastAFullSocketGetsAnother(t *testing.T) {
 		assert.Empty(t, r.venue.Stats().Refused)
 	})
 }
+
+func TestALowerCapOnASocketsSubscriptionsIsLearned(t *testing.T) {
+	cfg := rough(125, 1)
+	cfg.Limits.Subscriptions = 100
+	run(t, cfg, func(t *testing.T, r *rig) {
+		storm(r.Feed, r.markets)
+		r.untilLive(250, 2*time.Minute)
+		assert.Equal(t, 3, r.venue.Stats().Dials)
+		assert.LessOrEqual(t, r.venue.Stats().Throttled, 2*35, "only what was in flight as each socket filled")
+	})
+}
+
+func TestACapOnAllSubscriptionsOpensOnlyOneMoreSocket(t *testing.T) {
+	cfg := rough(30, 1)
+	cfg.Limits.TotalSubscriptions = 50
+	run(t, cfg, func(t *testing.T, r *rig) {
+		storm(r.Feed, r.markets)
+		pass(2 * time.Minute)
+		assert.Equal(t, 50, r.Summary().Live)
+		assert.Equal(t, 2, r.venue.Stats().Dials)
+	})
+}

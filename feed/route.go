@@ -148,6 +148,9 @@ func (f *Feed) answered(r *route, err error) {
 		r.spoiled = true
 		f.miss(s, err)
 	default:
+		if code == consts.CodeTooManySubscriptions {
+			r.link.markFull()
+		}
 		r.held = r.held && code == 0
 		f.miss(s, err)
 	}

@@ -30,6 +30,7 @@ type link struct {
 	socket   *socket
 	conn     *ws.Conn
 	routes   map[string]*route // by key
+	room     int               // the most routes that it takes
 	retiring bool
 	doubts   int // recent losses of other links
 }
@@ -43,7 +44,7 @@ func (f *Feed) linkFor(s *subscription) *link {
 		switch l := k.link; {
 		case l == nil || l.conn.Err() != nil || l.doubts > 0:
 			dialling = true
-		case len(l.routes) >= f.cfg.PerSocket || l.routes[s.key] != nil:
+		case len(l.routes) >= l.room || l.routes[s.key] != nil:
 		case best == nil || len(l.routes) < len(best.routes):
 			best = l
 		}
@@ -88,7 +89,7 @@ func (f *Feed) onSocket(k *socket, e ws.Event) {
 	switch l := f.links[e.Conn]; e.Kind {
 	case ws.Opened:
 		f.lastLink++
-		k.link, k.fault = &link{id: f.lastLink, socket: k, conn: e.Conn, routes: map[string]*route{}}, nil
+		k.link, k.fault = &link{id: f.lastLink, socket: k, conn: e.Conn, routes: map[string]*route{}, room: f.cfg.PerSocket}, nil
 		f.links[e.Conn] = k.link
 		for _, old := range f.links {
 			old.closeIfDrained()
@@ -144,6 +145,20 @@ func (f *Feed) evacuate(l *link, lost error) {
 			s.advance(Sent, Queued)
 		}
 		f.reconsider(s)
+	}
+}
+
+// markFull gives a link no more subscriptions than it feeds now. If that is none, the cap that
+// the venue means is the IP's, and another socket would not help.
+func (l *link) markFull() {
+	fed := 0
+	for _, r := range l.routes {
+		if r.sub.feeding == r {
+			fed++
+		}
+	}
+	if fed > 0 {
+		l.room = fed
 	}
 }
 
