@@ -88,7 +88,7 @@ func survey(ctx context.Context, cfg *Config, anonymous *rest.Client) (*findings
 	index := cfg.Credentials.Account
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		if found.markets, err = anonymous.Markets(ctx); rest.Absent(err) {
+		if found.markets, err = anonymous.Markets(ctx); rest.Absent(err) || err == nil && len(found.markets) == 0 {
 			found.markets, err = anonymous.OrderBooks(ctx, model.AllMarkets)
 		}
 		return err

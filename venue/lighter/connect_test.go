@@ -126,11 +126,11 @@ func TestClientsOfOneHostShareABudgetByDefault(t *testing.T) {
 }
 
 func TestAVenueWithoutItsOptionalEndpointsIsTradedOnAsStandard(t *testing.T) {
-	for _, status := range []int{http.StatusNotFound, http.StatusForbidden} {
+	for _, fault := range []sim.Fault{{Status: http.StatusNotFound}, {Status: http.StatusForbidden}, {Status: http.StatusOK, Message: `{"code":200}`}} {
 		atVenue(t, sim.Premium, func(t *testing.T, venue *sim.Venue, cfg lighter.Config) {
 			venue.Intercept(func(r sim.Request) sim.Fault {
 				if r.Kind == sim.Read && r.Name != "orderBooks" && r.Name != "nextNonce" {
-					return sim.Fault{Status: status}
+					return fault
 				}
 				return sim.Fault{}
 			})
