@@ -48,3 +48,14 @@ func (t *Tier) UnmarshalText(text []byte) (err error) {
 // HighVolume reports whether the tier sends at thousands of requests a minute, which frees
 // orders from the default per-type limit and makes them spend volume quota.
 func (t Tier) HighVolume() bool { return t == Plus || t == Premium }
+
+// MarketOrders returns how many active orders an account may have in one market.
+func (t Tier) MarketOrders() int64 {
+	switch t {
+	case Plus:
+		return 250
+	case Premium:
+		return 1000
+	}
+	return 30
+}

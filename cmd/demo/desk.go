@@ -33,7 +33,7 @@ const (
 // desk places orders, cancels them and polls the book, and counts what came of each call.
 //
 // It never uses a cancel-all, which would take other programs' orders too. Instead it keeps no
-// more orders open than the budget keeps cancels in reserve, so each can be cancelled at once even
+// more orders open than the budget's reserve can cancel, so each can be cancelled at once even
 // when the minute is spent.
 type desk struct {
 	client *lighter.Client
@@ -63,15 +63,24 @@ func newDesk(ctx context.Context, client *lighter.Client, account model.AccountI
 	d := &desk{client: client, market: markets[i], log: log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})}
 
 	// In the budget's own pool, so that processes which share the reserve share this too.
-	pool, limits := client.Budget.Budget().Pool(), client.Budget.Limits()
-	slots := pool.Add(fmt.Sprint("account ", account, "/open orders"),
-		ratelimit.NewInflight(ratelimit.Concurrent(limits.CancelReserve-limits.CancelAllReserve)))
+	pool := client.Budget.Budget().Pool()
+	slots := pool.Add(fmt.Sprint("account ", account, "/open orders"), ratelimit.NewInflight(ratelimit.Concurrent(mostOpen(client.Budget))))
 	var err error
 	if d.open, err = pool.Gate(ratelimit.GateConfig{MaxWaiters: maxLoops}, slots); err != nil {
 		return nil, err
 	}
 	d.reprice(ctx)
 	return d, nil
+}
+
+// mostOpen is how many orders the reserve can cancel, within the venue's cap for one market.
+func mostOpen(account *budget.Account) int64 {
+	limits := account.Limits()
+	n := limits.CancelReserve - limits.CancelAllReserve
+	if account.Tier().HighVolume() {
+		n *= consts.SafeBatch // cancels that wait leave together
+	}
+	return min(n, account.Tier().MarketOrders())
 }
 
 // shift is the three ends of a run, in the order in which they come.

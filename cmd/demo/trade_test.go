@@ -66,6 +66,18 @@ func TestTradeFillsPremiumsBudget(t *testing.T) {
 	})
 }
 
+func TestManyWorkersFillPremiumsBatchesOnASlowNetwork(t *testing.T) {
+	config := rough()
+	config.TrustSignatures, config.Accounts = true, []sim.Account{{Tier: sim.Premium, VolumeQuota: 1e6}}
+	against(t, config, func(t *testing.T, r rig) {
+		got := r.trade("--tier premium --for 10s --workers 256")
+		require.Zero(t, got.code, got.stderr)
+		assert.GreaterOrEqual(t, r.Stats().Accepted, 40_000/6)
+		assert.Empty(t, r.Stats().Refused)
+		assert.Empty(t, r.openOrders())
+	})
+}
+
 func TestTradeWaitsWhenVolumeQuotaRunsOut(t *testing.T) {
 	config := rough()
 	config.Accounts = []sim.Account{{Tier: sim.Premium, VolumeQuota: 10}}
