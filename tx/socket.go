@@ -2,6 +2,7 @@ package tx
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,9 +23,16 @@ const (
 	// writeTimeout is short because a write that blocks holds up every send, and perhaps its own
 	// caller past the end of its context. Frames are small, so only a dead socket blocks one.
 	writeTimeout = 500 * time.Millisecond
+
+	// A socket can look well and answer no send. After maxStalls in a row, HTTP takes over for socketRest.
+	maxStalls  = 2
+	socketRest = time.Minute
 )
 
-var errNoAnswer = errors.New("no answer in time")
+var (
+	errNoAnswer = errors.New("no answer in time")
+	errMute     = errors.New("it answers no sends, so they go over HTTP for a while")
+)
 
 // link is the socket that carries sends.
 type link struct {
@@ -34,22 +42,39 @@ type link struct {
 	lastReply  time.Time
 	muddled    *ws.Conn // a socket on which an answer is overdue, and could be taken for another's
 	frame      []byte   // the driver's scratch space
+
+	stalls    int    // waits in a row that no answer ended
+	stalledAt uint64 // the last flight to leave before the latest of them
+	hangUp    context.CancelCauseFunc
 }
 
-// keepSocket holds the socket open, and closes tried after the first dial.
+// keepSocket holds the socket open while it is of use, and calls tried after the first dial.
 func (t *Trader) keepSocket(tried func()) {
 	defer tried()
+	err := t.useSocket(tried)
+	for errors.Is(err, errMute) {
+		sleep(t.alive, socketRest)
+		err = t.useSocket(tried)
+	}
+	if t.alive.Err() == nil {
+		t.cfg.Log.Error().Err(err).Msg("sends go over HTTP from now on")
+	}
+}
+
+func (t *Trader) useSocket(tried func()) error {
+	ctx, hangUp := context.WithCancelCause(t.alive)
+	defer hangUp(nil)
 	cfg := ws.Config{
 		URL: t.cfg.Env.StreamURL(), Account: t.cfg.Budget, Handle: t.receive,
 		DialContext: t.cfg.DialContext, WriteTimeout: writeTimeout,
 	}
-	err := ws.Keep(t.alive, cfg, func(e ws.Event) {
+	return ws.Keep(ctx, cfg, func(e ws.Event) {
 		defer tried()
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		defer t.kick()
 		if e.Kind == ws.Opened {
-			t.socket = e.Conn
+			t.socket, t.hangUp = e.Conn, hangUp
 			return
 		}
 		if t.socket == e.Conn {
@@ -64,9 +89,6 @@ func (t *Trader) keepSocket(tried func()) {
 			t.cfg.Log.Warn().Err(e.Err).Msg("the socket for sends is down")
 		}
 	})
-	if t.alive.Err() == nil {
-		t.cfg.Log.Error().Err(err).Msg("sends go over HTTP from now on")
-	}
 }
 
 // lost makes an unknown outcome of a cause, whatever else that matches.
@@ -88,7 +110,15 @@ func (t *Trader) expect(f *flight) {
 			return
 		}
 		t.muddled = f.socket
-		if time.Since(t.lastReply) >= timeout {
+		if f.id > t.stalledAt {
+			t.stalls, t.stalledAt = t.stalls+1, t.lastFlight
+		}
+		switch {
+		case t.stalls >= maxStalls:
+			f.socket.Drop(errMute)
+			t.hangUp(errMute)
+			t.socket = nil
+		case time.Since(t.lastReply) >= timeout:
 			f.socket.Drop(errNoAnswer)
 			if t.socket == f.socket {
 				t.socket = nil
@@ -181,6 +211,7 @@ func (t *Trader) receive(socket *ws.Conn, frame ws.Frame) {
 	defer t.mu.Unlock()
 	t.lastReply = frame.At
 	if f := t.match(&r); f != nil {
+		t.stalls = 0
 		t.land(f, r.Receipt, err)
 	} else if refusal, ok := errors.AsType[*model.Error](err); ok && r.ID == "" {
 		t.nameless(socket, refusal)
@@ -209,6 +240,7 @@ func (t *Trader) nameless(socket *ws.Conn, refusal *model.Error) {
 	flights := t.flightsOn(socket)
 	ofTx := refusal.Code/1000 == txCodes || errors.Is(refusal, model.ErrVolumeQuota)
 	if ofTx && len(flights) == 1 && t.muddled != socket {
+		t.stalls = 0
 		t.land(flights[0], model.Receipt{}, refusal)
 		return
 	}
