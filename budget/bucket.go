@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -58,6 +59,9 @@ type bucket struct {
 	cooldown ratelimit.Cooldown
 	pause    ratelimit.Limit
 
+	updating sync.Mutex        // comes after the Budget's lock and before the pool's
+	limits   []ratelimit.Limit // the pause and the parts
+
 	// These change only under both the Budget's lock and the pool's, so either will do to read them.
 	stated figures
 	parts  map[string]part // by the suffix of their name
@@ -71,8 +75,23 @@ func newBucket(pool *ratelimit.Pool, name string, f figures) *bucket {
 	b.window = ratelimit.NewWindow(f.windowQuota())
 	b.lesson = lesson{learned: f, refused: ratelimit.NewWindow(f.windowQuota())}
 	b.part("", figures.windowQuota, func(ratelimit.Quota) ratelimit.Limiter { return b.window })
-	b.pause = pool.Add(name+"/pause", &b.cooldown)
+	b.pause = b.add("/pause", &b.cooldown)
 	return b
+}
+
+func (b *bucket) add(suffix string, limiter ratelimit.Limiter) ratelimit.Limit {
+	b.updating.Lock()
+	defer b.updating.Unlock()
+	limit := b.pool.Add(b.name+suffix, limiter)
+	b.limits = append(b.limits, limit)
+	return limit
+}
+
+// update runs change under the pool's lock, at a cost that does not grow with the other buckets.
+func (b *bucket) update(change func(now ratelimit.Instant)) {
+	b.updating.Lock()
+	defer b.updating.Unlock()
+	b.pool.Update(change, b.limits...)
 }
 
 // part returns one of the bucket's limits. Processes share it at the stated figure, while each
@@ -81,8 +100,8 @@ func (b *bucket) part(suffix string, quota func(figures) ratelimit.Quota, create
 	p, ok := b.parts[suffix]
 	if !ok {
 		limiter := create(quota(b.stated))
-		p = part{limiter, b.pool.Add(b.name+suffix, limiter), quota}
-		b.pool.Update(func(now ratelimit.Instant) {
+		p = part{limiter, b.add(suffix, limiter), quota}
+		b.update(func(now ratelimit.Instant) {
 			b.parts[suffix] = p
 			b.apply(now)
 		})
@@ -113,7 +132,7 @@ func (b *bucket) slots() ratelimit.Limit {
 // restate changes the stated figures. What was spent is kept, and so is any lower figure that a
 // refusal has taught, unless that was on another tier.
 func (b *bucket) restate(f figures) {
-	b.pool.Update(func(now ratelimit.Instant) {
+	b.update(func(now ratelimit.Instant) {
 		old, learned := b.stated, b.learned
 		keep := func(learned, was, is int64) int64 {
 			if learned < was && old.tier == f.tier {

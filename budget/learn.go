@@ -38,7 +38,7 @@ func (f figures) floor() int64 { return min(f.reserve+f.unit, f.limit) }
 // on their way when it began, so they are the same event.
 func (b *bucket) learn(r refusal) {
 	pause := r.atLeast
-	b.pool.Update(func(now ratelimit.Instant) {
+	b.update(func(now ratelimit.Instant) {
 		charge := ratelimit.Charge{N: r.cost}
 		b.refused.Take(now, charge)
 		b.refused.Settle(now, charge, ratelimit.Outcome{Sent: true})
@@ -75,7 +75,7 @@ func (b *bucket) stretch(units int64) {
 	if share := b.shrunk.Load(); share == 0 || units <= share {
 		return
 	}
-	b.pool.Update(func(now ratelimit.Instant) {
+	b.update(func(now ratelimit.Instant) {
 		b.learned.limit = max(b.learned.limit, min(units, b.stated.limit))
 		b.apply(now)
 	})
@@ -84,7 +84,7 @@ func (b *bucket) stretch(units int64) {
 func (b *bucket) recoverAfter(now ratelimit.Instant, d time.Duration) {
 	b.cleanAt = now + d
 	if b.timer == nil {
-		b.timer = time.AfterFunc(d, func() { b.pool.Update(b.recover) })
+		b.timer = time.AfterFunc(d, func() { b.update(b.recover) })
 	} else {
 		b.timer.Reset(d)
 	}

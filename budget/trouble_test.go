@@ -179,3 +179,27 @@ func TestAPanicBelowTheTransportLeaksNoPermit(t *testing.T) {
 		require.Zero(t, usageOf(t, b, "ip/requests").Used)
 	})
 }
+
+// bystander counts how often the pool looks at it.
+type bystander struct {
+	ratelimit.Cooldown
+	visits int
+}
+
+func (b *bystander) Spec() ratelimit.Spec {
+	b.visits++
+	return b.Cooldown.Spec()
+}
+
+func TestWorkOnOneAccountVisitsNoOtherLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, other := freshBudget(t, budget.Config{}), new(bystander)
+		b.Pool().Add("other", other)
+		other.visits = 0
+		a := accountIn(t, b, budget.AccountConfig{})
+		require.NoError(t, a.Configure(consts.Premium, budget.AccountLimits{}))
+		refuseRead(t, a, throttle("Too Many Requests!"))
+		time.Sleep(time.Hour)
+		require.Zero(t, other.visits)
+	})
+}
