@@ -126,16 +126,22 @@ func FuzzBookFrameAgreesWithEncodingJSON(f *testing.F) {
 	_, updates := busyBook(10, 4)
 	seed(f, updates[0])
 	f.Add(bookFrame("subscribed", nil, nil))
+	for _, size := range strings.Fields(`0 7 7. .7 007 7.5 7.12345 7.12340 12345678 12345678.1234 123456789.1234 7.5.5 7e1 -7 7:`) {
+		f.Add(bytes.Replace(bookFrame("update", []Ticks{{1, 1}}, nil), []byte("0.0001"), []byte(size), 1))
+	}
+	for digits := 1; digits <= 20; digits++ {
+		f.Add(bytes.Replace(updates[0], []byte("20000000001"), []byte("91234567890123456789"[:digits]), 1))
+	}
 	f.Add([]byte(`{"order_book":{"asks":null,"bids":[{"price":"\u0031","size":""}],"nonce":null}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		skipAmbiguous(t, data)
 		var o oracle
 		book := read[object](&o, o.object(data)["order_book"])
-		side := func(key string, sign int64) (levels []rung) {
+		side := func(key string, sign int64) (levels []change) {
 			for _, raw := range read[[]json.RawMessage](&o, book[key]) {
 				l := o.ticks(o.object(raw))
 				o.bad = o.bad || l.Price == 0 && l.Size > 0
-				levels = append(levels, rung{sign * l.Price, l.Size})
+				levels = append(levels, change{rung: rung{sign * l.Price, l.Size}})
 			}
 			return levels
 		}

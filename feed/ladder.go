@@ -11,90 +11,88 @@ type rung struct{ rank, size int64 }
 // ladder is one side of a book, worst first: most changes are near the best price, and move little there.
 type ladder []rung
 
-// apply sets the sizes of some levels, zero deleting one, in time linear in the two lengths at
-// worst. It uses changes as scratch space.
-func (l ladder) apply(changes []rung) ladder {
-	changes = worstFirst(changes)
-
-	// Going up, resize and delete. New levels are set aside.
-	added := changes[:0]
-	at, read, write := 0, 0, 0
-	for _, c := range changes {
-		at += l[at:].seekUp(c.rank)
-		switch found := at < len(l) && l[at].rank == c.rank; {
-		case found && c.size > 0:
-			l[at].size = c.size
-		case found:
-			write += l.shift(write, read, at)
-			at++
-			read = at
-		case c.size > 0:
-			added = append(added, c)
-		}
-	}
-	l = l[:write+l.shift(write, read, len(l))]
-
-	// Going down, open a gap for each new level.
-	end := len(l)
-	l = append(l, added...)
-	for i := len(added) - 1; i >= 0 && end > 0; i-- {
-		start := l[:end].seekDown(added[i].rank)
-		l.shift(start+i+1, start, end)
-		l[start+i], end = added[i], start
-		if end == 0 {
-			copy(l, added[:i])
-		}
-	}
-	return l
+// change is a level's new size, zero deleting it. Its place in the ladder is for apply to find.
+type change struct {
+	rung
+	at int
 }
 
-// shift moves the rungs from start to end so that they begin at to, and returns how many they are.
-func (l ladder) shift(to, start, end int) int {
-	if to != start {
-		copy(l[to:], l[start:end])
-	}
-	return end - start
-}
+// growth returns what a change that adds or deletes a level does to the ladder's length.
+func (c *change) growth() int { return 2*int(min(c.size, 1)) - 1 }
 
-// seekUp is seek for a rank that is likely to be at the bottom, as in a dense update.
-func (l ladder) seekUp(rank int64) int {
-	for i := range min(len(l), 2) {
-		if l[i].rank >= rank {
-			return i
+// apply makes the changes, and moves no rung more than once. It uses them as scratch space.
+func (l ladder) apply(changes []change) ladder {
+	// Resize in place, and set aside what adds or deletes a level.
+	edits, offset, end := changes[:0], 0, len(l)
+	for _, c := range bestFirst(changes) {
+		c.at = l[:end].seek(c.rank)
+		found := c.at < end && l[c.at].rank == c.rank
+		if found != (c.size > 0) {
+			edits = append(edits, c)
+			offset += c.growth()
+		} else if found {
+			l[c.at].size = c.size
+		}
+		end = c.at
+	}
+
+	// The rungs between two edits move together, by the growth of all edits below them.
+	length, grown := len(l), len(l)+offset
+	l = slices.Grow(l, max(offset, 0))[:max(length, grown)]
+	moveAbove := func(i int) {
+		start, end := edits[i].at+(1-edits[i].growth())/2, length
+		if i > 0 {
+			end = edits[i-1].at
+		}
+		copy(l[start+offset:], l[start:end])
+	}
+	for i := range edits { // those that rise go highest first
+		if offset > 0 {
+			moveAbove(i)
+		}
+		offset -= edits[i].growth()
+	}
+	for i := len(edits) - 1; i >= 0; i-- { // those that sink go lowest first
+		if e := &edits[i]; e.size > 0 {
+			l[e.at+offset] = e.rung
+		}
+		if offset += edits[i].growth(); offset < 0 {
+			moveAbove(i)
 		}
 	}
-	return l.seekDown(rank)
+	return l[:grown]
 }
 
-// seekDown returns how many rungs are below a rank. It gallops down from the top, so a rank near
-// the best price is found as soon in a deep book as in a thin one.
-func (l ladder) seekDown(rank int64) int {
-	low, high := 0, len(l)
-	for stride := 1; stride <= high; stride *= 4 {
-		if l[high-stride].rank < rank {
-			low = high - stride + 1
-			break
-		}
-		high -= stride
+// seek returns how many rungs are below a rank. It gallops down from the top, so a rank near the
+// best price is found as soon in a deep book as in a thin one.
+func (l ladder) seek(rank int64) int {
+	top := len(l) - 1
+	if top < 0 || l[top].rank < rank {
+		return top + 1
 	}
-	for low < high {
-		if mid := int(uint(low+high) >> 1); l[mid].rank < rank {
-			low = mid + 1
-		} else {
-			high = mid
-		}
+	if top == 0 || l[top-1].rank < rank { // as in a dense update
+		return top
 	}
-	return low
+	span := 64
+	for span <= top && l[top-span].rank >= rank {
+		top, span = top-span, 4*span
+	}
+	// The rung at top is never below the rank. Each step keeps a quarter of the span under it, by
+	// arithmetic, since branches here could not be predicted.
+	below := func(i int) int { return int(uint64(l[max(i, 0)].rank-rank) >> 63) }
+	for span >>= 2; span > 0; span >>= 2 {
+		top -= span * (3 - below(top-span) - below(top-2*span) - below(top-3*span))
+	}
+	return max(top, 0)
 }
 
-// worstFirst sorts changes, and keeps the last of any for one price. The venue sends them best
-// first, which only needs reversing.
-func worstFirst(changes []rung) []rung {
-	slices.Reverse(changes)
+// bestFirst sorts changes, and keeps the last of any for one price. The venue sends them sorted.
+func bestFirst(changes []change) []change {
 	for i := 1; i < len(changes); i++ {
-		if changes[i-1].rank >= changes[i].rank {
-			slices.SortStableFunc(changes, func(a, b rung) int { return cmp.Compare(a.rank, b.rank) })
-			return slices.CompactFunc(changes, func(a, b rung) bool { return a.rank == b.rank })
+		if changes[i-1].rank <= changes[i].rank {
+			slices.Reverse(changes)
+			slices.SortStableFunc(changes, func(a, b change) int { return cmp.Compare(b.rank, a.rank) })
+			return slices.CompactFunc(changes, func(a, b change) bool { return a.rank == b.rank })
 		}
 	}
 	return changes

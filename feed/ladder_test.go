@@ -10,13 +10,16 @@ import (
 )
 
 func TestLadderMatchesAMap(t *testing.T) {
-	change := rapid.Custom(func(t *rapid.T) rung {
-		return rung{rapid.Int64Range(-40, 40).Draw(t, "rank"), rapid.Int64Range(0, 2).Draw(t, "size")}
+	anyChange := rapid.Custom(func(t *rapid.T) change {
+		return change{rung: rung{rapid.Int64Range(-40, 400).Draw(t, "rank"), rapid.Int64Range(0, 2).Draw(t, "size")}}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		var l ladder
 		sizes := map[int64]int64{}
-		for _, changes := range rapid.SliceOfN(rapid.SliceOfN(change, 0, 60), 1, 20).Draw(t, "updates") {
+		for rank, step := int64(0), rapid.Int64Range(1, 400).Draw(t, "step"); step < 100 && rank < 400; rank += step {
+			l, sizes[rank] = append(l, rung{rank, 1}), 1 // deep enough for a search to gallop
+		}
+		for _, changes := range rapid.SliceOfN(rapid.SliceOfN(anyChange, 0, 60), 1, 20).Draw(t, "updates") {
 			for _, c := range changes {
 				if sizes[c.rank] = c.size; c.size == 0 {
 					delete(sizes, c.rank)

@@ -13,7 +13,7 @@ import (
 // of scratch space.
 type bookUpdate struct {
 	json                         jx.Decoder
-	bids, asks                   []rung
+	bids, asks                   []change
 	nonce, beginNonce, updatedAt int64
 }
 
@@ -53,7 +53,7 @@ func (u *bookUpdate) decodeAny(data []byte, m *model.Market) error {
 	})
 }
 
-func decodeLevels(d *jx.Decoder, m *model.Market, sign int64, levels []rung) ([]rung, error) {
+func decodeLevels(d *jx.Decoder, m *model.Market, sign int64, levels []change) ([]change, error) {
 	err := decodeList(d, func(d *jx.Decoder) error {
 		var level Ticks
 		err := d.ObjBytes(func(d *jx.Decoder, key []byte) (err error) {
@@ -70,7 +70,7 @@ func decodeLevels(d *jx.Decoder, m *model.Market, sign int64, levels []rung) ([]
 		if err == nil && level.Price == 0 && level.Size > 0 {
 			return errors.New("a level has no price")
 		}
-		levels = append(levels, rung{sign * level.Price, level.Size})
+		levels = append(levels, change{rung: rung{sign * level.Price, level.Size}})
 		return err
 	})
 	return levels, err

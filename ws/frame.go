@@ -73,6 +73,11 @@ func Parse(data []byte) Frame {
 // scan reads fields until it knows where the frame goes.
 func (f *Frame) scan() (refusal *model.Error, err error) {
 	f.Kind = kindOf(lastType(f.Data))
+	if carriesData(f.Kind) {
+		if f.Channel = firstChannel(f.Data); len(f.Channel) > 0 {
+			return nil, nil
+		}
+	}
 	d := jx.GetDecoder()
 	defer jx.PutDecoder(d)
 	d.ResetBytes(f.Data)
@@ -109,6 +114,23 @@ func lastType(data []byte) []byte {
 		return nil
 	}
 	return rest[start:]
+}
+
+// firstChannel returns the frame's channel if that is its first field, where the venue puts it.
+func firstChannel(data []byte) []byte {
+	const opening = `{"channel":"`
+	if len(data) < len(opening) || string(data[:len(opening)]) != opening {
+		return nil
+	}
+	for i, c := range data[len(opening):] {
+		if c == '"' {
+			return data[len(opening):][:i]
+		}
+		if c < ' ' || c == '\\' {
+			break
+		}
+	}
+	return nil
 }
 
 // text reads a string, or any other value as it is written.
