@@ -37,7 +37,8 @@ var errAbsent = errors.New("the venue lacks the endpoint")
 type audit struct {
 	allowance ratelimit.Gate
 	absent    map[consts.Endpoint]time.Time
-	pollEvery time.Duration // so long that polls leave some of the allowance to look-ups
+	served    map[consts.Endpoint]bool // such a one may fail, but is not absent
+	pollEvery time.Duration            // so long that polls leave some of the allowance to look-ups
 	nextPoll  time.Time
 }
 
@@ -47,7 +48,10 @@ func newAudit(tier consts.Tier) audit {
 		quota, pollEvery = ratelimit.PerMinute(4).WithBurst(4), 40*time.Second
 	}
 	allowance, _ := ratelimit.New(quota) // both are valid
-	return audit{allowance, map[consts.Endpoint]time.Time{}, pollEvery, time.Now().Add(overdue)}
+	return audit{
+		allowance: allowance, absent: map[consts.Endpoint]time.Time{}, served: map[consts.Endpoint]bool{},
+		pollEvery: pollEvery, nextPoll: time.Now().Add(overdue),
+	}
 }
 
 // keepAuditing runs until the trader closes. Here and in the look-ups, the lock is not held.
@@ -165,11 +169,14 @@ func (t *Trader) lookUp(ctx context.Context, endpoint consts.Endpoint, read func
 		}
 	}
 	err := read()
-	if !rest.Absent(err) || endpoint == consts.Tx && errors.Is(err, model.ErrNotFound) {
-		return err
-	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if err == nil || endpoint == consts.Tx && errors.Is(err, model.ErrNotFound) {
+		t.audit.served[endpoint] = true
+	}
+	if t.audit.served[endpoint] || !rest.Absent(err) {
+		return err
+	}
 	t.audit.absent[endpoint] = time.Now()
 	return errAbsent
 }

@@ -54,6 +54,18 @@ func (o *Order) survives(at time.Time) bool {
 		!slices.ContainsFunc(o.jobs, func(j *job) bool { return j.cancels })
 }
 
+// chaseUnseen goes by the streams' silence when the venue will not list its orders. The lock is not held.
+func (t *Trader) chaseUnseen(orders []*Order) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer t.kick()
+	for _, o := range orders {
+		if t.streamed && !o.unlisted && o.survives(time.Now()) {
+			t.chase(o)
+		}
+	}
+}
+
 // chase queues a cancel that no caller waits for, and that cannot overtake the order.
 func (t *Trader) chase(o *Order) {
 	if t.closed || o.over() || slices.ContainsFunc(o.jobs, func(j *job) bool { return j.pinned }) {

@@ -17,16 +17,21 @@ type Inbox struct{ t *Trader }
 func (t *Trader) Inbox() Inbox { return Inbox{t} }
 
 // Orders takes in changed orders, or a snapshot of the open ones. Whatever a snapshot lacks is
-// looked up, since it may have ended unseen.
+// looked up, since it may have ended unseen, and is off the book if it was on before the outage.
 func (in Inbox) Orders(orders []model.Order, snapshot bool) {
 	t := in.t
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if snapshot {
+		// Until the stream has carried news, it may be one that never does. But a cancel may have
+		// taken effect while it was cut off, which a silent socket is for a while before it shows.
+		soundTill := t.outageAt.Add(-consts.IdleClose)
 		for o := range t.open {
-			o.suspect = o.left() && (o.suspect || t.streamed || !o.cancelled() || o.cancel.answered.After(t.soundTill))
+			o.suspect = o.left() && (o.suspect || t.streamed || !o.cancelled() || o.cancel.answered.After(soundTill))
+			o.unlisted = o.unlisted || t.streamed && t.outage && t.wouldBeListed(o, t.outageAt.Add(-settleTime))
 			o.lookups, o.nextLookup = 0, time.Time{}
 		}
+		t.changed.wake()
 	}
 	defer t.kick()
 	t.subscribed, t.streamed, t.outage = true, t.streamed || !snapshot, false
@@ -62,7 +67,7 @@ func (in Inbox) Outage() {
 	in.t.mu.Lock()
 	defer in.t.mu.Unlock()
 	if !in.t.outage {
-		in.t.outage, in.t.soundTill = true, time.Now().Add(-consts.IdleClose) // a silent socket takes so long to notice
+		in.t.outage, in.t.outageAt = true, time.Now()
 	}
 }
 

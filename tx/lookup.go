@@ -28,6 +28,7 @@ func (t *Trader) listOrders(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer t.kick()
+	t.audit.served[consts.AccountActiveOrders] = true
 	for i := range listed {
 		t.observe(&listed[i], asked)
 	}
@@ -62,6 +63,7 @@ func (t *Trader) wouldBeListed(o *Order, by time.Time) bool {
 // lookUpOrders finds out how orders stand: first among the open ones, and then among those that have ended.
 func (t *Trader) lookUpOrders(ctx context.Context, orders []*Order) error {
 	if err := t.lookUp(ctx, consts.AccountActiveOrders, func() error { return t.listOrders(ctx) }); err != nil {
+		t.chaseUnseen(orders)
 		return err
 	}
 	t.mu.Lock()

@@ -129,3 +129,42 @@ func TestAnOrderThatTheStreamsHaveShownIsAcceptedWhateverItsAnswer(t *testing.T)
 		})
 	}
 }
+
+func TestHaltIsConfirmedByASnapshotWhileReadsFail(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		filled, resting := d.rest(d.bid()), d.rest(d.bid())
+		time.Sleep(time.Second)
+		d.venue.FailNext(sim.Read, 1000, sim.Fault{Status: http.StatusBadGateway})
+		d.venue.CutSockets()
+		d.venue.Fill(account, int64(filled.State().Index), 1000)
+		time.Sleep(5 * time.Second)
+		require.Equal(t, 1, len(d.OpenOrders()), "only %v is", resting)
+		require.NoError(t, d.Halt(d.within(time.Second)))
+
+		d.venue.Intercept(nil)
+		require.Equal(t, model.OrderFilled, d.final(filled))
+	})
+}
+
+func TestACancelThatTheVenueLosesIsRepeatedWhileReadsFail(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		d.withoutReads(sim.Fault{Status: http.StatusBadGateway}, sim.Fault{Drop: true})
+		require.NoError(t, d.startCancel(o).result())
+		time.Sleep(15 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestAnEndpointThatHasWorkedIsNotTakenForMissing(t *testing.T) {
+	for _, blip := range []sim.Fault{{Status: http.StatusForbidden}, {Status: http.StatusOK, Message: "<html>Back soon</html>"}} {
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			o := d.rest(d.bid())
+			d.venue.FailNext(sim.Read, 1, blip)
+			d.venue.CutSockets()
+			d.venue.Fill(account, int64(o.State().Index), 1000)
+			time.Sleep(15 * time.Second)
+			require.Equal(t, model.OrderFilled, o.State().Status)
+		})
+	}
+}

@@ -35,7 +35,11 @@ func TestRandomTradingUnderFaultsStaysTrue(t *testing.T) {
 			limbo := seed%5 < 2
 			trade(t, s, func(t *testing.T, d *desk) {
 				l := &ledger{desk: d, placed: map[int64]placement{}, modified: map[int64]error{}}
-				d.venue.Intercept(randomFaults(rand.New(rand.NewPCG(seed, 0)), limbo))
+				faults := randomFaults(rand.New(rand.NewPCG(seed, 0)), limbo)
+				if seed%7 < 3 {
+					faults = readsFail(faults, time.Now().Add(time.Minute), 150*time.Second)
+				}
+				d.venue.Intercept(faults)
 				var group sync.WaitGroup
 				ctx := d.within(3 * time.Minute)
 				for worker := range uint64(8) {
@@ -89,6 +93,16 @@ func randomFaults(random *rand.Rand, limbo bool) func(sim.Request) sim.Fault {
 			return others[random.IntN(len(others))]
 		}
 		return sim.Fault{}
+	}
+}
+
+// readsFail adds a span in which no read is served.
+func readsFail(others func(sim.Request) sim.Fault, from time.Time, span time.Duration) func(sim.Request) sim.Fault {
+	return func(r sim.Request) sim.Fault {
+		if r.Kind == sim.Read && r.At.After(from) && r.At.Sub(from) < span {
+			return sim.Fault{Status: http.StatusBadGateway}
+		}
+		return others(r)
 	}
 }
 

@@ -24,13 +24,11 @@ type book struct {
 	// byClient has the client index of every order that was made since this time.
 	knownSince time.Time
 
-	lastStamp  int64 // of the latest client index
-	subscribed bool  // the order stream has given a snapshot
-	streamed   bool  // it has carried news, so its silence means something
-	outage     bool  // it is down now
-	// Until the stream has carried news, it may be one that never does. But a cancel since this
-	// time may have taken effect while the stream was cut off.
-	soundTill time.Time
+	lastStamp  int64     // of the latest client index
+	subscribed bool      // the order stream has given a snapshot
+	streamed   bool      // it has carried news, so its silence means something
+	outage     bool      // it is down now
+	outageAt   time.Time // when it last went down
 }
 
 func newBook() book {
