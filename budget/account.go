@@ -147,21 +147,23 @@ func (a *Account) RecordSend(types ...consts.TxType) error {
 
 // Send admits one request, by either transport, that carries transactions of the given types.
 // Take the nonces and sign after it returns, so that nothing goes stale in the queue.
-func (a *Account) Send(ctx context.Context, p Priority, types ...consts.TxType) (Permit, error) {
-	return a.send(ctx, p, types, true)
+func (a *Account) Send(ctx context.Context, p Priority, types ...consts.TxType) (permit Permit, err error) {
+	err = a.send(ctx, &permit, p, types, true)
+	return
 }
 
 // TrySend is [Account.Send] without the wait.
-func (a *Account) TrySend(ctx context.Context, p Priority, types ...consts.TxType) (Permit, error) {
-	return a.send(ctx, p, types, false)
+func (a *Account) TrySend(ctx context.Context, p Priority, types ...consts.TxType) (permit Permit, err error) {
+	err = a.send(ctx, &permit, p, types, false)
+	return
 }
 
-func (a *Account) send(ctx context.Context, p Priority, types []consts.TxType, patient bool) (Permit, error) {
+func (a *Account) send(ctx context.Context, permit *Permit, p Priority, types []consts.TxType, patient bool) error {
 	r, n, err := a.sendRoute(p, types)
 	if err != nil {
-		return Permit{}, notSent(err)
+		return notSent(err)
 	}
-	return r.admit(ctx, n, patient)
+	return r.admitInto(ctx, permit, n, patient)
 }
 
 // Interchangeable reports whether a permit for the type is good for any other type of which this is

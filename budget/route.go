@@ -98,44 +98,52 @@ func (r *route) open(allowance *ratelimit.Limit) (err error) {
 }
 
 // admit takes the route's limits for a request of size n.
-func (r *route) admit(ctx context.Context, n int64, patient bool) (Permit, error) {
+func (r *route) admit(ctx context.Context, n int64, patient bool) (p Permit, err error) {
+	err = r.admitInto(ctx, &p, n, patient)
+	return p, err
+}
+
+// admitInto fills in a zero Permit. To return one through each call would add a fifth to an order's time.
+func (r *route) admitInto(ctx context.Context, p *Permit, n int64, patient bool) error {
 	if n > r.most {
-		return Permit{}, notSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
+		return notSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
 	}
-	held, err := pass(ctx, r.gate.For("", n), patient)
-	if err != nil {
-		if held, err = r.admitOffline(ctx, n, patient, err); err != nil {
-			return Permit{}, notSent(err)
+	if err := p.pass(ctx, r.gate.For("", n), patient); err != nil {
+		if err = r.admitOffline(ctx, p, n, patient, err); err != nil {
+			return notSent(err)
 		}
 	}
 	r.takeNote(n)
 	if n > 1 {
 		r.keepReserves(n)
 	}
-	return Permit{held, r, n}, nil
+	p.route, p.n = r, n
+	return nil
 }
 
-func pass(ctx context.Context, gate ratelimit.Gate, patient bool) (ratelimit.Permit, error) {
+func (p *Permit) pass(ctx context.Context, gate ratelimit.Gate, patient bool) (err error) {
 	if patient {
-		return gate.Wait(ctx)
+		p.held, err = gate.Wait(ctx)
+	} else {
+		p.held, err = gate.Try(ctx)
 	}
-	return gate.Try(ctx)
+	return err
 }
 
 // admitOffline falls back on the allowance if err is the Store's failure. The allowance is small, so
 // a request that has to wait for it keeps asking whether the Store is back.
-func (r *route) admitOffline(ctx context.Context, n int64, patient bool, err error) (held ratelimit.Permit, _ error) {
+func (r *route) admitOffline(ctx context.Context, p *Permit, n int64, patient bool, err error) error {
 	for r.survives && errors.Is(err, ratelimit.ErrStore) {
 		turn, endTurn := context.WithCancel(ctx)
 		timer := time.AfterFunc(storeRetry, endTurn)
-		held, err = pass(turn, r.offline.Local().For("", n), patient)
+		err = p.pass(turn, r.offline.Local().For("", n), patient)
 		timer.Stop()
 		endTurn()
 		if errors.Is(err, context.Canceled) {
-			held, err = pass(ctx, r.gate.For("", n), patient)
+			err = p.pass(ctx, r.gate.For("", n), patient)
 		}
 	}
-	return held, err
+	return err
 }
 
 // keepReserves follows the admission of a request that may be larger than a learned share.

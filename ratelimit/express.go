@@ -13,6 +13,7 @@ import (
 type express struct {
 	word    atomic.Uint64 // when the bucket is full, counted from base; below it, the units taken
 	refused atomic.Int64
+	_       [cacheLine]byte // so that reading the rest does not fetch the word a second time
 
 	// These never change: a new quota, or a base that is too far back, makes a new express.
 	base            Instant
@@ -20,6 +21,7 @@ type express struct {
 }
 
 const (
+	cacheLine   = 64
 	countBits   = 16
 	countMask   = 1<<countBits - 1
 	closed      = countMask // a full count sends requests to the lock, which empties it
