@@ -271,6 +271,7 @@ func TestImpossibleSettingsAreNamed(t *testing.T) {
 		"MaxWaiters":      {Limits: budget.Limits{MaxWaiters: -1}},
 		`Weights["tx"]`:   {Limits: budget.Limits{Weights: map[consts.Endpoint]int64{consts.Tx: -1}}},
 		"Requests is -60": {Limits: budget.Limits{Anonymous: budget.AccountLimits{Requests: -60}}},
+		"DialWeight":      {Limits: budget.Limits{DialWeight: 24_001}},
 		"Requests of 3":   {Share: 0.05},
 	} {
 		_, err := budget.New(config)
@@ -279,14 +280,15 @@ func TestImpossibleSettingsAreNamed(t *testing.T) {
 	}
 	for name, config := range map[string]budget.AccountConfig{
 		"Sends of 4000 is out of reach, since Requests allows 60": {Limits: budget.AccountLimits{Sends: 4000}},
-		"Transactions of 5000": {Limits: budget.AccountLimits{Transactions: 5000}},
-		"CancelReserve of 40":  {Limits: budget.AccountLimits{CancelReserve: 40}},
-		"CancelAllReserve":     {Limits: budget.AccountLimits{CancelAllReserve: 5, CancelReserve: 4}},
-		"OrderReserve":         {Limits: budget.AccountLimits{OrderReserve: 56}},
-		"Types[13]":            {Limits: budget.AccountLimits{Types: map[consts.TxType][]consts.Rate{13: {{Count: 1}}}}},
-		"ReadWeight is -1":     {Tier: consts.Plus, Limits: budget.AccountLimits{ReadWeight: -1}},
-		"Requests applies":     {Tier: consts.Premium, Limits: budget.AccountLimits{Requests: 60}},
-		"Tier(9)":              {Tier: 9},
+		"Transactions of 5000":    {Limits: budget.AccountLimits{Transactions: 5000}},
+		"CancelReserve of 40":     {Limits: budget.AccountLimits{CancelReserve: 40}},
+		"CancelAllReserve":        {Limits: budget.AccountLimits{CancelAllReserve: 5, CancelReserve: 4}},
+		"OrderReserve":            {Limits: budget.AccountLimits{OrderReserve: 56}},
+		"Types[13]":               {Limits: budget.AccountLimits{Types: map[consts.TxType][]consts.Rate{13: {{Count: 1}}}}},
+		"ReadWeight is -1":        {Tier: consts.Plus, Limits: budget.AccountLimits{ReadWeight: -1}},
+		"Requests applies":        {Tier: consts.Premium, Limits: budget.AccountLimits{Requests: 60}},
+		"Types[9] gives 1s twice": {Limits: budget.AccountLimits{Types: map[consts.TxType][]consts.Rate{9: {{Count: 1, Per: time.Second}, {Count: 2, Per: time.Second}}}}},
+		"Tier(9)":                 {Tier: 9},
 	} {
 		config.L1Address = "0xab"
 		_, err := freshBudget(t, budget.Config{}).Account(config)

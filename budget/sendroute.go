@@ -90,5 +90,3 @@ func (a *Account) openRareRoute(t *accountRoutes, p Priority, types []consts.TxT
 	}
 	return r, r.openForRequests()
 }
-
-func typeQuota(r consts.Rate) ratelimit.Quota { return ratelimit.Quota{Limit: r.Count, Period: r.Per} }

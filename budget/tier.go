@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/ratelimit"
 )
 
 // AccountConfig names an L1 address and its limits.
@@ -86,6 +87,7 @@ func (l AccountLimits) resolve(tier consts.Tier, c *Config) (AccountLimits, erro
 	default:
 		r.fail("%v is no tier", tier)
 	}
+	r.atMost("DialWeight", c.Limits.DialWeight, "ReadWeight", l.ReadWeight)
 	r.atMost("CancelAllReserve", l.CancelAllReserve, "CancelReserve", l.CancelReserve)
 	if l.Sends > 0 {
 		r.below("CancelReserve", l.CancelReserve, "Sends", l.Sends)
@@ -147,8 +149,11 @@ func (l *AccountLimits) resolveTypes(r *resolver) {
 	}
 	for _, t := range slices.Sorted(maps.Keys(types)) {
 		for i, rate := range types[t] {
-			if err := typeQuota(rate).Validate(); err != nil || rate.Per == 0 {
+			if err := (ratelimit.Quota{Limit: rate.Count, Period: rate.Per}).Validate(); err != nil || rate.Per == 0 {
 				r.fail("Types[%d] is %d in %v, want both above zero", t, rate.Count, rate.Per)
+			}
+			if slices.ContainsFunc(types[t][:i], func(earlier consts.Rate) bool { return earlier.Per == rate.Per }) {
+				r.fail("Types[%d] gives %v twice", t, rate.Per)
 			}
 			types[t][i].Count = r.scale(rate.Count)
 		}
