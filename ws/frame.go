@@ -179,15 +179,6 @@ func kindOf(typ []byte) Kind {
 	return Other
 }
 
-// Codes that matter only in that they answer a subscribe.
-const (
-	codeTooManyAccounts consts.Code = 23002
-	codeFetchFailed     consts.Code = 30004
-	codeBadAccountType  consts.Code = 30008
-	codeConnectFailed   consts.Code = 30011
-	codeSubscribeFailed consts.Code = 30012
-)
-
 func kindOfRefusal(e *model.Error, id []byte) Kind {
 	if len(id) > 0 {
 		return TxReply
@@ -196,8 +187,8 @@ func kindOfRefusal(e *model.Error, id []byte) Kind {
 	case consts.CodeTooManyFrames, consts.CodeTooManyInFlight:
 		return Throttle
 	case consts.CodeNotSubscribed, consts.CodeAlreadySubscribed, consts.CodeBadChannel, consts.CodeBadToken,
-		consts.CodeTooManySubscriptions, codeTooManyAccounts, codeBadAccountType,
-		codeFetchFailed, codeConnectFailed, codeSubscribeFailed:
+		consts.CodeTooManySubscriptions, consts.CodeTooManyAccounts, consts.CodeBadAccountType,
+		consts.CodeFetchFailed, consts.CodeConnectFailed, consts.CodeSubscribeFailed:
 		return ChannelError
 	case consts.CodeBadParam:
 		if strings.Contains(e.Message, "auth") { // transactions carry no token
