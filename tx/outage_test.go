@@ -168,3 +168,15 @@ func TestAnEndpointThatHasWorkedIsNotTakenForMissing(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOrderWhoseCancelAndCancelAllAreLostTogetherIsCancelledAgain(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+		cancel := d.startCancel(o)
+		_, err := d.CancelAll(d.ctx, model.AllMarkets) // stranded behind it
+		require.NoError(t, errors.Join(err, cancel.result()))
+		time.Sleep(15 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
