@@ -8,8 +8,8 @@ import (
 // KindBucket is the kind of a [Bucket].
 const KindBucket Kind = "bucket"
 
-// Bucket is a token bucket with stepped refill. It holds [Quota.Capacity] units, and gets Limit of
-// them back all at once each Period, counted from the first take out of a full bucket.
+// Bucket is a token bucket with stepped refill. It holds Burst units or, if that is zero, Limit. It
+// gets Limit back all at once each Period, counted from the first take out of a full bucket.
 //
 // Two refills' worth can pass just either side of a step. For smooth refill use a [GCRA].
 type Bucket struct {
@@ -21,8 +21,8 @@ type Bucket struct {
 // NewBucket returns a full Bucket. [Pool.Gate] reports a bad quota.
 func NewBucket(q Quota) *Bucket { return &Bucket{quota: q} }
 
-// Capacity returns how many units a [Bucket] holds: Burst or, if that is zero, Limit.
-func (q Quota) Capacity() int64 {
+// capacity returns how many units a [Bucket] holds: Burst or, if that is zero, Limit.
+func (q Quota) capacity() int64 {
 	if q.IsUnlimited() {
 		return q.Limit
 	}
@@ -45,12 +45,12 @@ func (b *Bucket) refill(now Instant) {
 
 // Delay implements [Limiter].
 func (b *Bucket) Delay(now Instant, c Charge) time.Duration {
-	n, fits := b.quota.fit(c.N, b.quota.Capacity())
+	n, fits := b.quota.fit(c.N, b.quota.capacity())
 	if !fits {
 		return Never
 	}
 	b.refill(now)
-	short := b.spent + c.Ahead + n - b.quota.Capacity()
+	short := b.spent + c.Ahead + n - b.quota.capacity()
 	if short <= 0 {
 		return 0
 	}
@@ -84,7 +84,7 @@ func (b *Bucket) Settle(now Instant, c Charge, o Outcome) {
 // Remaining implements [Limiter].
 func (b *Bucket) Remaining(now Instant, _ string) int64 {
 	b.refill(now)
-	return max(b.quota.Capacity()-b.spent, 0)
+	return max(b.quota.capacity()-b.spent, 0)
 }
 
 // Reset implements [Limiter].

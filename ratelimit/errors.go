@@ -38,3 +38,19 @@ func (e *LimitError) Error() string {
 
 // Unwrap returns the reason.
 func (e *LimitError) Unwrap() error { return e.Reason }
+
+// Explainer is a limiter that can say why it delays a key, when the cause is not a spent allowance.
+// The refusal then matches that error too.
+type Explainer interface {
+	Explain(now Instant, key string) error
+}
+
+// explain adds the limiter's own cause, if any, to the reason for a refusal. It needs the pool's lock.
+func (l *limit) explain(key string, reason error) error {
+	if explainer, ok := l.limiter.(Explainer); ok {
+		if cause := explainer.Explain(l.pool.now, key); cause != nil {
+			return fmt.Errorf("%w: %w", reason, cause)
+		}
+	}
+	return reason
+}

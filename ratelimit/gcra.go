@@ -70,16 +70,16 @@ func newPace(q Quota) pace {
 	case q.IsUnlimited():
 		p.burst = math.MaxInt64
 	case Spec{Kind: KindGCRA, Quota: q}.Validate() == nil:
-		p.burst = q.EffectiveBurst()
+		p.burst = q.effectiveBurst()
 		p.interval = scale(q.Period, 1, q.Limit)
 		p.depth = p.cost(p.burst)
 	}
 	return p
 }
 
-// EffectiveBurst returns the burst that a [GCRA] allows under a valid rate: Burst or, if that is
+// effectiveBurst returns the burst that a [GCRA] allows under a valid rate: Burst or, if that is
 // zero, one unit and what accrues in 10 ms.
-func (q Quota) EffectiveBurst() int64 {
+func (q Quota) effectiveBurst() int64 {
 	if q.Burst > 0 {
 		return q.Burst
 	}

@@ -215,12 +215,3 @@ func (k *Keyed) SetQuota(now Instant, q Quota) error {
 	}
 	return nil
 }
-
-// pauser returns the limiter as a [Pauser], if a pause would have any effect on it.
-func (l *limit) pauser() (Pauser, bool) {
-	pauser, ok := l.limiter.(Pauser)
-	if keyed, isKeyed := pauser.(*Keyed); isKeyed {
-		_, ok = keyed.blank.(Pauser)
-	}
-	return pauser, ok
-}

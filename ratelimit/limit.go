@@ -13,6 +13,7 @@ type limit struct {
 	keyed   bool
 	spec    Spec
 	counts  Counts
+	shown   int64            // the most Taken that Status has given; an admission may be taken back
 	lines   map[string]*line // by lineKey; only those with someone in them
 }
 
@@ -86,7 +87,7 @@ func (l Limit) Reset(key string) {
 
 // SetQuota changes the quota for all keys, and keeps what was spent.
 func (l Limit) SetQuota(q Quota) (err error) {
-	l.pool.Update(func(now Instant) { err = l.limiter.SetQuota(now, q) })
+	l.pool.Update(func(now Instant) { err = l.limiter.SetQuota(now, q) }, l)
 	if err != nil {
 		return fmt.Errorf("limit %q: %w", l.name, err)
 	}

@@ -92,6 +92,17 @@ type Spec struct {
 	NoWait bool // a request that it delays is refused, never queued
 }
 
+// Allowance returns how many units a rested limiter of this kind lets through at once.
+func (s Spec) Allowance() int64 {
+	switch {
+	case s.Kind == KindGCRA && !s.Quota.IsUnlimited():
+		return s.Quota.effectiveBurst()
+	case s.Kind == KindBucket:
+		return s.Quota.capacity()
+	}
+	return s.Quota.Limit
+}
+
 // Validate reports a quota that is bad, or wrong for the kind.
 func (s Spec) Validate() error {
 	q := s.Quota

@@ -146,8 +146,8 @@ func TestFastQuotasKeepTheirRate(t *testing.T) {
 	g.Take(0, unitsOf(rate))
 	require.Equal(t, time.Second/2, g.Delay(0, unitsOf(rate/2)))
 
-	require.EqualValues(t, 1, ratelimit.PerMinute(60).EffectiveBurst())
-	require.EqualValues(t, 101, ratelimit.PerSecond(10_000).EffectiveBurst())
+	require.EqualValues(t, 1, ratelimit.NewGCRA(ratelimit.PerMinute(60)).Spec().Allowance())
+	require.EqualValues(t, 101, ratelimit.NewGCRA(ratelimit.PerSecond(10_000)).Spec().Allowance())
 }
 
 func TestAMeteredChargeAboveTheAllowanceLeavesADebt(t *testing.T) {

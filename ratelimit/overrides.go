@@ -72,3 +72,10 @@ func (l *limit) quotaFor(key string) Quota {
 	}
 	return l.spec.Quota
 }
+
+// specFor returns the limit's spec with the quota that applies to a key. It needs the pool's lock.
+func (l *limit) specFor(key string) Spec {
+	spec := l.spec
+	spec.Quota = l.quotaFor(key)
+	return spec
+}

@@ -21,9 +21,8 @@ type Pool struct {
 	turn   uint64  // of the latest request
 	queue  queue
 	limits []*limit
-	shown  []int64 // the most Taken that Status has given for each; an admission may be taken back
-	lone   *GCRA   // the only limiter, if it suits the express shortcut
-	lent   bool    // its state is there now
+	lone   *GCRA // the only limiter, if it suits the express shortcut
+	lent   bool  // its state is there now
 }
 
 // NewPool returns an empty pool.
@@ -66,7 +65,7 @@ func (p *Pool) Add(name string, l Limiter) Limit {
 	defer p.unlock(p.lock())
 	spec := l.Spec()
 	added := &limit{pool: p, name: name, limiter: l, spec: spec, keyed: spec.Keyed}
-	p.limits, p.shown = append(p.limits, added), append(p.shown, 0)
+	p.limits = append(p.limits, added)
 	p.lone = nil
 	if len(p.limits) == 1 && p.store == nil && spec.Quota.Unit == Operations {
 		p.lone, _ = l.(*GCRA)
@@ -124,8 +123,8 @@ func (p *Pool) Status() []Status {
 	all := make([]Status, len(p.limits))
 	for i, l := range p.limits {
 		all[i] = Status{l.name, l.spec, l.limiter.Remaining(now, ""), waiting[l], l.counts}
-		p.shown[i] = max(p.shown[i], l.counts.Taken)
-		all[i].Taken = p.shown[i]
+		l.shown = max(l.shown, l.counts.Taken)
+		all[i].Taken = l.shown
 	}
 	return all
 }

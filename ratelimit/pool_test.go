@@ -27,7 +27,9 @@ func TestAChangeToOneLimitVisitsNoOther(t *testing.T) {
 	pool.Add("other", other)
 	limit := pool.Add("keys", ratelimit.NewKeyed(ratelimit.NewGCRA, ratelimit.PerSecond(1)))
 	other.visits = 0
+	require.NoError(t, limit.SetQuota(ratelimit.PerSecond(2)))
 	require.NoError(t, limit.SetOverrides(nil))
+	require.Equal(t, ratelimit.PerSecond(2), limit.Spec().Quota)
 	require.Zero(t, other.visits)
 }
 

@@ -26,6 +26,7 @@ type Quota struct {
 	Period time.Duration
 	// Burst is how many units a [GCRA] lets through at once after a rest. They come on top of the
 	// rate, so a burst of Limit allows twice Limit in the first Period. Zero spaces units evenly.
+	// To a [Bucket] it is the capacity, and other limiters ignore it.
 	Burst int64
 	Unit  Unit
 }

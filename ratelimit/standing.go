@@ -1,9 +1,6 @@
 package ratelimit
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Standing is where a key stands with the tightest rate of a gate, in this process. It is what a
 // server tells its callers.
@@ -44,38 +41,4 @@ func (g Gate) Standing() Standing {
 	}
 	tightest.Ongoing = ongoing
 	return tightest
-}
-
-// specFor returns the limit's spec with the quota that applies to a key. It needs the pool's lock.
-func (l *limit) specFor(key string) Spec {
-	spec := l.spec
-	spec.Quota = l.quotaFor(key)
-	return spec
-}
-
-// Allowance returns how many units a rested limiter of this kind lets through at once.
-func (s Spec) Allowance() int64 {
-	switch {
-	case s.Kind == KindGCRA && !s.Quota.IsUnlimited():
-		return s.Quota.EffectiveBurst()
-	case s.Kind == KindBucket:
-		return s.Quota.Capacity()
-	}
-	return s.Quota.Limit
-}
-
-// Explainer is a limiter that can say why it delays a key, when the cause is not a spent allowance.
-// The refusal then matches that error too.
-type Explainer interface {
-	Explain(now Instant, key string) error
-}
-
-// explain adds the limiter's own cause, if any, to the reason for a refusal. It needs the pool's lock.
-func (l *limit) explain(key string, reason error) error {
-	if explainer, ok := l.limiter.(Explainer); ok {
-		if cause := explainer.Explain(l.pool.now, key); cause != nil {
-			return fmt.Errorf("%w: %w", reason, cause)
-		}
-	}
-	return reason
 }

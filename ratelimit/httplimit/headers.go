@@ -10,8 +10,8 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// MaxHeaderWait is the longest wait that a reply can impose. A longer one is cut to it.
-const MaxHeaderWait = 24 * time.Hour
+// maxHeaderWait is the longest wait that a reply can impose. A longer one is cut to it.
+const maxHeaderWait = 24 * time.Hour
 
 // Where a number may be either, one from 2001 on is a timestamp, and in milliseconds if it is
 // a thousand times that.
@@ -80,11 +80,11 @@ func retryAfter(resp *http.Response) (time.Duration, bool) {
 	return readWait(resp.Header, headerRetryAfter, ResetSeconds|ResetDate)
 }
 
-// readWait returns the time until the moment that a header names, from zero to MaxHeaderWait.
+// readWait returns the time until the moment that a header names, from zero to maxHeaderWait.
 func readWait(h http.Header, name string, forms ResetFormat) (time.Duration, bool) {
 	text := strings.TrimSpace(h.Get(name))
 	wait, ok := parseWait(text, forms, h)
-	return min(max(wait, 0), MaxHeaderWait), ok
+	return min(max(wait, 0), maxHeaderWait), ok
 }
 
 func parseWait(text string, forms ResetFormat, h http.Header) (time.Duration, bool) {
@@ -96,7 +96,7 @@ func parseWait(text string, forms ResetFormat, h http.Header) (time.Duration, bo
 		}
 		return untilOnServer(time.UnixMilli(int64(min(n, 1<<53))), h), true
 	case numeric && forms&ResetSeconds != 0:
-		return time.Duration(min(n, MaxHeaderWait.Seconds()) * float64(time.Second)), true
+		return time.Duration(min(n, maxHeaderWait.Seconds()) * float64(time.Second)), true
 	}
 	if d, err := time.ParseDuration(text); err == nil && d >= 0 && forms&ResetDuration != 0 {
 		return d, true

@@ -30,8 +30,8 @@ func TestResetIsReadInEachFormOnTheServersClock(t *testing.T) {
 		{"Tue, 14 Nov 2023 22:14:20 GMT", all, time.Minute},
 		{"2023-11-14T23:14:20+01:00", all, time.Minute},
 		{"6m0s", all, 6 * time.Minute},
-		{"99999999999999999999999", all, MaxHeaderWait},
-		{"1700000030", ResetSeconds, MaxHeaderWait},
+		{"99999999999999999999999", all, maxHeaderWait},
+		{"1700000030", ResetSeconds, maxHeaderWait},
 		{"30", ResetTimestamp | ResetDate, 0},
 		{"30", ResetDate, unreadable},
 		{"30s", ResetSeconds, unreadable},
@@ -71,6 +71,6 @@ func FuzzHeaders(f *testing.F) {
 		l.Take(0, c)
 		l.hear(0, c, r, stated)
 		require.NoError(t, l.Spec().Validate())
-		require.LessOrEqual(t, uint64(l.Delay(0, c)), uint64(MaxHeaderWait))
+		require.LessOrEqual(t, uint64(l.Delay(0, c)), uint64(maxHeaderWait))
 	})
 }

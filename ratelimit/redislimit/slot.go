@@ -132,13 +132,7 @@ func (s *Store) slot(c *ratelimit.Claim) *slot {
 
 // allowance returns the most units that can be taken at once.
 func (sl *slot) allowance() int64 {
-	switch {
-	case !sl.paced || sl.quota.IsUnlimited():
-		return sl.quota.Limit
-	case sl.Kind == ratelimit.KindBucket:
-		return sl.quota.Capacity()
-	}
-	return sl.quota.EffectiveBurst()
+	return ratelimit.Spec{Kind: sl.Kind, Quota: sl.quota}.Allowance()
 }
 
 // room returns how much may be in use for n more units to pass, and false if they never can.
