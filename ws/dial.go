@@ -74,6 +74,7 @@ func handshake(ctx context.Context, cfg Config) (*websocket.Conn, error) {
 		return nil, context.Cause(ctx)
 	case err != nil && reply != nil:
 		body, _ := io.ReadAll(reply.Body) // gorilla has it in memory
+		body = authToken.ReplaceAll(body, []byte("(a token)"))
 		return nil, cmp.Or(model.ReplyError(reply.StatusCode, reply.Header, body), err)
 	}
 	return socket, err
