@@ -159,11 +159,17 @@ func (a *Account) TrySend(ctx context.Context, p Priority, types ...consts.TxTyp
 }
 
 func (a *Account) send(ctx context.Context, permit *Permit, p Priority, types []consts.TxType, patient bool) error {
-	r, n, err := a.sendRoute(p, types)
-	if err != nil {
-		return notSent(err)
+	for {
+		tier := a.Tier()
+		r, n, err := a.sendRoute(p, types)
+		if err != nil {
+			return notSent(err)
+		}
+		if err = r.admitInto(ctx, permit, n, patient); err != nil || a.Tier() == tier {
+			return err
+		}
+		permit.Rollback() // the tier changed while it waited, and the new one counts sends elsewhere
 	}
-	return r.admitInto(ctx, permit, n, patient)
 }
 
 // Interchangeable reports whether a permit for the type is good for any other type of which this is

@@ -203,3 +203,24 @@ func TestWorkOnOneAccountVisitsNoOtherLimit(t *testing.T) {
 		require.Zero(t, other.visits)
 	})
 }
+
+func TestSendsThatWaitThroughAChangeOfTierPayTheNewOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Premium)
+		require.Equal(t, 65, ordering(a).now(t))
+		var left atomic.Int64
+		for range 100 {
+			go func() {
+				if ordering(a)(t.Context()) == nil {
+					left.Add(1)
+				}
+			}()
+		}
+		synctest.Wait()
+		require.NoError(t, a.Configure(consts.Standard, budget.AccountLimits{}))
+		time.Sleep(almostAPeriod)
+		require.EqualValues(t, 36, left.Load())
+		time.Sleep(2 * time.Minute)
+		require.EqualValues(t, 100, left.Load())
+	})
+}
