@@ -11,7 +11,9 @@ import (
 	"net/url"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/BurntSushi/toml"
@@ -61,7 +63,8 @@ func version() string {
 }
 
 func (f flags) over(c proxy.Config) proxy.Config {
-	c.Upstream, c.Listen = cmp.Or(f.Upstream, c.Upstream), cmp.Or(f.Listen, c.Listen)
+	c.Upstream, c.Listen = cmp.Or(f.Upstream, c.Upstream), strings.TrimSpace(cmp.Or(f.Listen, c.Listen))
+	c.Secret = strings.TrimSpace(c.Secret)
 	return c
 }
 
@@ -123,9 +126,12 @@ func openStore(ctx context.Context, config proxy.Config) (*redislimit.Store, err
 	return redislimit.Open(ctx, redislimit.Config{URL: config.Redis, Namespace: venue.Host})
 }
 
+// privateKey also matches one that has been put under a table by mistake.
+var privateKey = regexp.MustCompile(`(?i)secret|redis`)
+
 // withoutSecrets replaces a syntax error that may quote the secret, or the password in a URL.
 func withoutSecrets(err error) error {
-	if bad, ok := errors.AsType[toml.ParseError](err); ok && (bad.LastKey == "secret" || bad.LastKey == "redis") {
+	if bad, ok := errors.AsType[toml.ParseError](err); ok && privateKey.MatchString(bad.LastKey) {
 		return fmt.Errorf("line %d of the settings: %s must be one string in quotes", bad.Position.Line, bad.LastKey)
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/cmd/gateway/internal/proxy"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/ratelimit/redislimit/redistest"
 	"github.com/paceline/paceline/tx/sign"
@@ -30,9 +31,11 @@ func TestBadSettingsStopItWithTheirCause(t *testing.T) {
 	for settings, want := range map[string]string{
 		`listen = "0.0.0.0:0"`:                "needs a secret",
 		`tx_wiat = "1s"`:                      "tx_wiat: unknown setting",
-		`tx_wait = 250`:                       `written like "250ms"`,
+		`tx_wait = 250`:                       "tx_wait: want a time with its unit",
 		`tier = "gold"`:                       "gold",
 		`secret = hushhushhushhushhush`:       "secret must be one string in quotes",
+		`Secret = hushhushhushhushhush`:       "Secret must be one string in quotes",
+		"[admin]\nsecret = hushhushhushhush":  "secret must be one string in quotes",
 		`redis = "redis://:hush@127.0.0.1:x"`: "redis: ",
 	} {
 		out, err := command(t, "--upstream", "http://127.0.0.1:1", "--config", save(t, "", settings+"\n")).CombinedOutput()
@@ -130,4 +133,9 @@ func TestOnlyCancelsPassWhileRedisIsDown(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, send("14", order))
 	assert.Equal(t, http.StatusOK, send("15", sign.CancelOrder{Index: 1}))
 	assert.Equal(t, 1, venue.Stats().Sends)
+}
+
+func TestStraySpacesInSettingsAreIgnored(t *testing.T) {
+	got := flags{Listen: " 127.0.0.1:1 "}.over(proxy.Config{Secret: " a-secret-of-some-length "})
+	assert.Equal(t, proxy.Config{Listen: "127.0.0.1:1", Secret: "a-secret-of-some-length"}, got)
 }

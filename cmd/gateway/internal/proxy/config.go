@@ -76,7 +76,7 @@ func Defaults() Config {
 	}
 }
 
-// The bounds of a wait. The lower one also catches a bare number, which would count nanoseconds.
+// The bounds of a wait.
 const (
 	minWait = time.Millisecond
 	maxWait = 2 * time.Minute
@@ -100,6 +100,7 @@ func (c Config) Check() error {
 	require(err == nil, "listen: want host:port: %w", err)
 	require(err != nil || isLoopback(host) || c.Secret != "", "listen: %q is beyond loopback, so it needs a secret", c.Listen)
 	require(c.Secret == "" || secretForm.MatchString(c.Secret), "secret: want 16 to 256 of letters, digits and _~=+.-")
+	require(c.LogLevel != zerolog.NoLevel, "log_level is empty: want debug, info, warn, error or disabled")
 	for name, wait := range map[string]time.Duration{"tx_wait": c.TxWait, "turn_wait": c.TurnWait, "read_wait": c.ReadWait} {
 		require(wait >= minWait && wait <= maxWait, `%s is %v: want %v to %v, written like "250ms"`, name, wait, minWait, maxWait)
 	}

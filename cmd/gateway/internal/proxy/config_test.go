@@ -28,6 +28,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`"0.0.0.0:1" is beyond`:    func(c *Config) { c.Listen = "0.0.0.0:1" },
 		"secret: want 16":          func(c *Config) { c.Secret = "short" },
 		"tx_wait is 250ns":         func(c *Config) { c.TxWait = 250 },
+		"log_level is empty":       func(c *Config) { _ = c.LogLevel.UnmarshalText(nil) },
 		"max_sockets is 0":         func(c *Config) { c.MaxSockets = 0 },
 		"limits: bad limit: Share": func(c *Config) { c.Share = 2 },
 		"tiers.premium":            func(c *Config) { c.Tiers.Premium.Requests = 5 },
