@@ -71,7 +71,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	switch {
 	case err == nil:
-		permit.Settle(peekError(resp))
+		permit.Settle(PeekError(resp))
 		return resp, nil
 	case asked.Load() > 0 && attempts.Load() == 0:
 		permit.Rollback()
@@ -103,8 +103,8 @@ func (t *transport) admit(req *http.Request) (*Permit, error) {
 	return &permit, err
 }
 
-// peekError returns the failure that a reply reports, and leaves its body to be read whole.
-func peekError(resp *http.Response) error {
+// PeekError returns the failure that a reply reports, and leaves its body to be read whole.
+func PeekError(resp *http.Response) error {
 	if resp.StatusCode == http.StatusSwitchingProtocols ||
 		resp.StatusCode == http.StatusOK && resp.ContentLength > refusalSize {
 		return nil

@@ -45,7 +45,7 @@ func (d *Directory) use(index model.AccountIndex, token wire.Token, signs bool) 
 	}
 	s := standing{account: a, payer: a.payer, began: a.began}
 	tierKnown := cmp.Or(a.stated.Tier, d.config.Tier, a.reported) != 0
-	s.trusted = tierKnown && !a.used.Before(a.doubted[token.Key.Index])
+	s.trusted = tierKnown && !a.doubts(token)
 	if !tierKnown || a.payer == d.unknown {
 		s.pending = a.done
 	}
@@ -126,13 +126,24 @@ func (d *Directory) TurnedDown(token wire.Token, endpoint consts.Endpoint) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	a := d.find(token.Key.Account)
-	if !a.used.Before(a.doubted[token.Key.Index]) {
+	if !a.doubts(token) {
 		d.budget.Anonymous().Record(endpoint)
 	}
 	if a.doubted == nil {
 		a.doubted = map[uint8]time.Time{}
 	}
 	a.doubted[token.Key.Index] = a.used.Add(consts.Period)
+}
+
+func (a *account) doubts(token wire.Token) bool { return a.used.Before(a.doubted[token.Key.Index]) }
+
+// Recheck looks up the tier of a token's account again, since it may have changed.
+func (d *Directory) Recheck(token wire.Token) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a := d.find(token.Key.Account)
+	a.tierDue = time.Time{}
+	d.refresh(a, token)
 }
 
 // Send admits a client's send by the context's deadline. At most half of that time goes to a look-up.
@@ -145,8 +156,20 @@ func (d *Directory) Send(ctx context.Context, client string, send wire.Send) (bu
 	}
 	if s.payer.rations(send) {
 		s.payer.orders.Refused(client, len(send.Types))
+		d.warnOfGuess(s.account)
 	}
 	return permit, err
+}
+
+// warnOfGuess says, once, that an account's orders are refused on a tier that nobody has confirmed.
+func (d *Directory) warnOfGuess(a *account) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if addr := a.payer; !addr.warned && cmp.Or(d.statedFor(addr).Tier, d.config.Tier, addr.reported) == 0 {
+		addr.warned = true
+		d.log.Warn().Int64("account", int64(a.index)).
+			Msg("holding the account to Standard's limits, as no token has shown another tier; to lift them, state its tier in the settings")
+	}
 }
 
 // TrySend admits a send only if that takes no wait at all. If it does not, call [Directory.Send].
@@ -190,13 +213,13 @@ func (d *Directory) share(s standing, client string, send wire.Send, permit budg
 }
 
 // Dial charges a socket to every address, since a dial names no account and the venue may count it
-// against any that the IP uses. It waits for those that are in use, and then calls open, which pays
-// the IP's part.
-func (d *Directory) Dial(ctx context.Context, open func() error) (err error) {
-	payers := d.active()
+// against any that the IP uses. It waits for those that have an account, and then calls open, which
+// pays the IP's part.
+func (d *Directory) Dial(ctx context.Context, p budget.Priority, open func() error) (err error) {
+	payers := d.payers()
 	permits := make([]budget.Permit, len(payers))
 	for i := 0; i < len(payers) && err == nil; i++ {
-		permits[i], err = payers[i].Read(ctx, DialEndpoint, budget.Cancel)
+		permits[i], err = payers[i].Read(ctx, DialEndpoint, p)
 	}
 	if err == nil {
 		err = open()
@@ -217,11 +240,11 @@ func (d *Directory) Dial(ctx context.Context, open func() error) (err error) {
 	return err
 }
 
-func (d *Directory) active() (payers []*address) {
+func (d *Directory) payers() (payers []*address) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, a := range d.accounts {
-		if time.Since(a.used) < consts.Period && !slices.Contains(payers, a.payer) {
+		if !slices.Contains(payers, a.payer) {
 			payers = append(payers, a.payer)
 		}
 	}

@@ -52,6 +52,7 @@ type address struct {
 	name     string
 	reported consts.Tier
 	signer   bool
+	warned   bool
 	orders   fair.Shares
 }
 
@@ -186,14 +187,17 @@ func (d *Directory) address(name string) (*address, error) {
 
 // restate gives an address its figures.
 func (d *Directory) restate(addr *address) error {
-	var stated Stated
+	return addr.Configure(d.config.figures(d.statedFor(addr), addr.reported))
+}
+
+// statedFor returns the settings that give an address its tier, if any do.
+func (d *Directory) statedFor(addr *address) Stated {
 	for _, s := range d.config.Accounts {
 		if s.Tier != 0 && d.accounts[*s.Index].payer == addr {
-			stated = s
-			break
+			return s
 		}
 	}
-	return addr.Configure(d.config.figures(stated, addr.reported))
+	return Stated{}
 }
 
 // noteSigner makes the reads of an address leave room for orders, once one of its accounts can sign.

@@ -24,16 +24,18 @@ type lookup struct {
 	done                chan struct{} // closed when the one under way ends; nil if there is none
 	began               time.Time
 	addressDue, tierDue time.Time
-	token               wire.Token // a client's, held only until it has been used to ask for the tier
+	token               wire.Token // a client's, held only until the venue has answered it
 }
 
 // refresh starts the look-ups that are due. It needs the lock.
 func (d *Directory) refresh(a *account, token wire.Token) {
-	if token.Text != "" && cmp.Or(a.stated.Tier, d.config.Tier) == 0 && !a.used.Before(a.tierDue) {
-		a.token, a.tierDue = token, a.used.Add(lookupRetry)
+	// A bot may show its token only once, so one is kept even while no look-up is due.
+	unsure := a.reported == 0 || !a.used.Before(a.tierDue)
+	if token.Text != "" && unsure && cmp.Or(a.stated.Tier, d.config.Tier) == 0 && !a.doubts(token) {
+		a.token = token
 	}
 	needsAddress := a.knownAddress() == "" && !a.used.Before(a.addressDue)
-	if a.done != nil || !needsAddress && a.token.Text == "" || d.accounts[a.index] != a || d.ctx.Err() != nil {
+	if a.done != nil || !needsAddress && !a.needsTier() || d.accounts[a.index] != a || d.ctx.Err() != nil {
 		return
 	}
 	a.done, a.began = make(chan struct{}), a.used
@@ -47,15 +49,19 @@ func (d *Directory) refresh(a *account, token wire.Token) {
 	})
 }
 
-// nextToken takes the token that waits to be used. If there is none, the look-up is over.
-func (d *Directory) nextToken(a *account) (token wire.Token, payer *address) {
+func (a *account) needsTier() bool { return a.token.Text != "" && !a.used.Before(a.tierDue) }
+
+// nextToken returns the token to ask for the tier with. If there is none, the look-up is over.
+func (d *Directory) nextToken(a *account) (wire.Token, *address) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if token, a.token = a.token, (wire.Token{}); token.Text == "" {
-		close(a.done)
-		a.done = nil
+	if a.needsTier() {
+		a.tierDue = time.Now().Add(lookupRetry)
+		return a.token, a.payer
 	}
-	return token, a.payer
+	close(a.done)
+	a.done = nil
+	return wire.Token{}, nil
 }
 
 func (d *Directory) learn(a *account, what string, err error) {
@@ -94,16 +100,22 @@ func (d *Directory) findTier(a *account, token wire.Token, payer *address) error
 	}
 	limits, err := ask(d, payer.Account, once, (*rest.Client).AccountLimits, a.index)
 	d.charged(a, payer, spend{endpoint: consts.AccountLimits})
-	if errors.Is(err, model.ErrBadToken) {
+	bad := errors.Is(err, model.ErrBadToken)
+	if bad {
 		d.TurnedDown(token, consts.AccountLimits)
 	}
-	if err != nil {
-		return err
-	}
-	tier, err := limits.Tier()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	a.reported, a.tierDue = cmp.Or(tier, consts.Standard), time.Now().Add(tierLife)
+	switch {
+	case err == nil:
+		var tier consts.Tier
+		tier, err = limits.Tier()
+		a.reported, a.tierDue, a.token = cmp.Or(tier, consts.Standard), time.Now().Add(tierLife), wire.Token{}
+	case bad:
+		if a.tierDue = (time.Time{}); a.doubts(a.token) { // another key's token need not wait
+			a.token = wire.Token{}
+		}
+	}
 	return err
 }
 

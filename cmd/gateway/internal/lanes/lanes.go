@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/wire"
 )
 
@@ -18,6 +19,9 @@ const (
 	// gapLife is how long later nonces fail after one that did not leave. It covers those that the
 	// client had written before it heard.
 	gapLife = time.Second
+	// overdue is how long an unanswered send holds up cancels. By then its answer is more likely lost
+	// than the send is on its way, and a cancel that does overtake it is only refused for its nonce.
+	overdue = time.Second
 	// maxLanes is the number of lanes past which none is kept for its gap alone.
 	maxLanes = 4096
 )
@@ -36,12 +40,10 @@ type Lanes struct {
 }
 
 type lane struct {
-	key   wire.Key
-	queue []*Ticket // those that have not left
-
-	unanswered int
-	way        Way   // of all the unanswered, or HTTP if they differ
-	lastNonce  int64 // of the last to leave
+	key    wire.Key
+	queue  []*Ticket // those that have not left
+	flying []*Ticket // those that have, all by one way, and that could still be overtaken
+	leftAt time.Time // of the last
 
 	gap      error // why gapNonce did not leave; nil if there is no gap
 	gapNonce int64
@@ -51,15 +53,16 @@ type lane struct {
 // Ticket is a send's place in its lane. End it with [Ticket.Fail], or with [Ticket.Left] and
 // [Ticket.Answered] in either order.
 type Ticket struct {
-	lanes *Lanes
-	lane  *lane
-	way   Way
-	nonce int64
+	lanes  *Lanes
+	lane   *lane
+	way    Way
+	nonce  int64
+	urgent bool
 
-	called         bool          // its wait is over
-	err            error         // why it must not leave
-	wake           chan struct{} // made only if it has to wait
-	left, answered bool
+	called   bool          // its wait is over
+	err      error         // why it must not leave
+	wake     chan struct{} // made only if it has to wait
+	answered bool
 }
 
 // Join puts a send at the end of its key's lane.
@@ -74,7 +77,7 @@ func (ls *Lanes) Join(s wire.Send, way Way) *Ticket {
 		l = &lane{key: s.Key}
 		ls.lanes[s.Key] = l
 	}
-	t := &Ticket{lanes: ls, lane: l, way: way, nonce: s.Nonce}
+	t := &Ticket{lanes: ls, lane: l, way: way, nonce: s.Nonce, urgent: s.Priority >= budget.Cancel}
 	if l.gap != nil && s.Nonce > l.gapNonce && !s.SkipsNonce {
 		t.call(l.gap)
 		return t
@@ -91,16 +94,25 @@ func (ls *Lanes) Join(s wire.Send, way Way) *Ticket {
 // advance calls the first in the lane if it may leave, and forgets a lane that holds nothing.
 func (ls *Lanes) advance(l *lane) {
 	if len(l.queue) == 0 {
-		if l.unanswered == 0 && l.gap == nil && ls.lanes[l.key] == l {
+		if len(l.flying) == 0 && l.gap == nil && ls.lanes[l.key] == l {
 			delete(ls.lanes, l.key)
 		}
 		return
 	}
-	// One whose nonce is no higher replaces the last rather than follows it, as when a client has
-	// given up on a dead socket.
-	if t := l.queue[0]; !t.called && (l.unanswered == 0 || t.way == l.way && t.way != HTTP || t.nonce <= l.lastNonce) {
+	if t := l.queue[0]; !t.called && (l.keepsOrder(t) || l.givesUpFor(t)) {
 		t.call(nil)
 	}
+}
+
+// keepsOrder reports whether a send that left now could overtake no other.
+func (l *lane) keepsOrder(t *Ticket) bool {
+	return len(l.flying) == 0 || t.way == l.flying[0].way && t.way != HTTP
+}
+
+// givesUpFor reports whether a send need not wait for the answers. One whose nonce is no higher
+// replaces the last rather than follows it, as when a client has given up on a dead socket.
+func (l *lane) givesUpFor(t *Ticket) bool {
+	return t.nonce <= l.flying[len(l.flying)-1].nonce || t.urgent && time.Since(l.leftAt) >= overdue
 }
 
 func (l *lane) closeGap() {
@@ -162,17 +174,12 @@ func (t *Ticket) Left() {
 		if i := slices.Index(l.queue, t); i >= 0 {
 			l.queue = l.queue[i+1:]
 		}
-		if t.left = true; t.answered || t.err != nil {
-			t.answered = true
-			return
+		if !l.keepsOrder(t) {
+			l.flying = nil // or they would hold up the next in its place
 		}
-		if l.unanswered > 0 && l.way != t.way {
-			l.way = HTTP
-		} else {
-			l.way = t.way
+		if !t.answered && t.err == nil {
+			l.flying, l.leftAt = append(l.flying, t), time.Now()
 		}
-		l.unanswered++
-		l.lastNonce = t.nonce
 	})
 }
 
@@ -181,8 +188,8 @@ func (t *Ticket) Left() {
 func (t *Ticket) Answered() { t.change(t.answer) }
 
 func (t *Ticket) answer(l *lane) {
-	if t.left && !t.answered {
-		l.unanswered--
+	if i := slices.Index(l.flying, t); i >= 0 {
+		l.flying = slices.Delete(l.flying, i, i+1)
 	}
 	t.answered = true
 }

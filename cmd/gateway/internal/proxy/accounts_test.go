@@ -113,14 +113,13 @@ func TestMadeUpAccountsAreBounded(t *testing.T) {
 }
 
 func TestBadTokensAreChargedToTheIP(t *testing.T) {
-	forged := func(k key) string { return k.token()[:strings.LastIndex(k.token(), ":")+1] + strings.Repeat("0", 160) }
 	for name, token := range map[string]func(key) string{
-		"forged":    forged,
+		"forged":    key.forged,
 		"expired":   func(k key) string { token := k.token(); pass(2 * time.Hour); return token },
 		"malformed": func(key) string { return "Bearer x" },
 		"forged, beside a good one": func(k key) string {
 			k.get(bookPath, "Authorization", k.key(100, 1).token())
-			return forged(k)
+			return k.forged()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

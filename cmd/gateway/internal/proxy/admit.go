@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/paceline/paceline/budget"
@@ -89,7 +90,11 @@ func (p *Proxy) admitSend(gone context.Context, deadline time.Time, c *client, s
 	}
 	if err != nil {
 		permit.Rollback()
-		t.Fail(err)
+		if errors.Is(err, ratelimit.ErrBadCost) { // which is no fault of those behind it
+			t.Fail(ratelimit.ErrLimited)
+		} else {
+			t.Fail(err)
+		}
 	}
 	return permit, err
 }

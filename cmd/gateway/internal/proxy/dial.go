@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
 	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
 	"github.com/paceline/paceline/cmd/gateway/internal/spool"
@@ -17,7 +18,7 @@ import (
 )
 
 // freeDials is how many sockets a minute a client may open ahead of everyone's reads. Any more wait
-// their turn among them, so that a bot which reconnects in a loop starves nobody.
+// their turn among them and leave room for orders, so that a bot which reconnects in a loop starves nobody.
 const freeDials = 10
 
 var upgrader = websocket.Upgrader{
@@ -51,6 +52,7 @@ func (p *Proxy) serveSocket(w http.ResponseWriter, r *http.Request, v visitor) {
 		return
 	}
 	c.dials.pass()
+	p.accounts.Notice(token)
 	s.down, err = upgrader.Upgrade(spooling{w, config.MaxBacklog}, r, nil)
 	s.writing.Unlock()
 	if err != nil {
@@ -70,7 +72,9 @@ func (s *socket) dial(r *http.Request) error {
 	p := s.proxy
 	ctx, done := p.waiting(r.Context())
 	defer done()
+	priority := budget.Cancel
 	if !p.freeDials.For(s.client.name, 1).Allow() {
+		priority = budget.Normal
 		turn, err := p.admitRead(ctx, s.client, wire.Token{}, accounts.DialEndpoint)
 		if err != nil {
 			return err
@@ -84,7 +88,7 @@ func (s *socket) dial(r *http.Request) error {
 	if r.URL.RawQuery != "" {
 		config.URL += "?" + r.URL.RawQuery
 	}
-	return p.accounts.Dial(ctx, func() (err error) {
+	return p.accounts.Dial(ctx, priority, func() (err error) {
 		s.up, err = ws.Dial(ctx, config)
 		return err
 	})

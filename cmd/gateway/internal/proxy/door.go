@@ -69,9 +69,8 @@ func fromWebPage(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "none" && site != "same-origin" {
 		return true
 	}
-	origin := r.Header.Get("Origin")
-	_, host, _ := strings.Cut(origin, "://")
-	return origin != "" && !strings.EqualFold(host, r.Host)
+	origin, err := url.Parse(r.Header.Get("Origin"))
+	return err != nil || *origin != (url.URL{}) && !strings.EqualFold(origin.Host, r.Host)
 }
 
 // sameSecret compares hashes, so that its time shows neither the secret nor its length.

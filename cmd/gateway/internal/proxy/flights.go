@@ -116,9 +116,12 @@ func (f *flight) settle(err error) {
 func (fs *flights) land(reply ws.Frame) {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if len(fs.open) > 0 {
-		i := slices.IndexFunc(fs.open, func(f *flight) bool { return f.id == string(reply.ID) })
-		fs.take(max(i, 0)).settle(reply.Err)
+	i := slices.IndexFunc(fs.open, func(f *flight) bool { return f.id == string(reply.ID) })
+	if len(reply.ID) == 0 && len(fs.open) > 0 {
+		i = max(i, 0)
+	}
+	if i >= 0 { // otherwise its send has expired
+		fs.take(i).settle(reply.Err)
 	}
 }
 

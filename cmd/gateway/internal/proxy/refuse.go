@@ -28,7 +28,7 @@ var (
 	errWebPage     = refusal(http.StatusForbidden, consts.CodeBadParam, "requests from web pages are refused")
 	errForeignHost = refusal(http.StatusForbidden, consts.CodeBadParam, "without a secret, Host must be localhost or a loopback address")
 	errSecret      = refusal(http.StatusUnauthorized, consts.CodeBadParam, "the secret is missing or wrong")
-	errMethod      = refusal(http.StatusBadRequest, consts.CodeBadParam, "the venue takes GET and POST, and sends by POST")
+	errMethod      = refusal(http.StatusBadRequest, consts.CodeBadParam, "the venue does not take this method on this path")
 	errHandshake   = refusal(http.StatusBadRequest, consts.CodeBadParam, "this path takes a WebSocket handshake, with JSON encoding")
 	errBody        = refusal(http.StatusBadRequest, consts.CodeBadParam, "the body could not be read")
 	errLargeBody   = refusal(http.StatusRequestEntityTooLarge, consts.CodeBadParam, "the body is over max_body")

@@ -8,6 +8,7 @@ import (
 	"io"
 	stdlog "log"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
 	"sync"
@@ -25,7 +26,7 @@ type call struct {
 	client   *client
 	endpoint consts.Endpoint
 	permit   budget.Permit
-	token    wire.Token    // of a read
+	token    wire.Token
 	ticket   *lanes.Ticket // of a send
 }
 
@@ -38,13 +39,13 @@ func (p *Proxy) serveREST(w http.ResponseWriter, r *http.Request, v visitor) {
 	defer c.permit.Rollback() // unless the transport has ended it
 	r = r.WithContext(budget.WithPermit(context.WithValue(r.Context(), callKey{}, c), &c.permit))
 	form, err := p.readForm(w, r)
+	c.token = wire.ParseToken(cmp.Or(r.Header.Get("Authorization"), form.Get("auth")))
 	switch {
 	case err != nil:
 		p.refuse(w, nil, err)
 	case c.endpoint.Sends():
 		p.serveSend(w, r, v, form)
 	default:
-		c.token = wire.ParseToken(cmp.Or(r.Header.Get("Authorization"), form.Get("auth")))
 		c.client = p.clients.get(v.clientName(keyOf(&c.token)))
 		p.reads.ServeHTTP(w, r)
 	}
@@ -94,6 +95,7 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, v visitor, for
 		p.refuse(w, &p.clients.get(v.clientName(nil)).sends, err)
 		return
 	}
+	p.accounts.Notice(c.token)
 	c.client, c.ticket = p.clients.get(v.clientName(&send.Key)), p.lanes.Join(send, lanes.HTTP)
 	if c.permit, err = p.admitSend(r.Context(), time.Now().Add(p.config.Load().TxWait), c.client, send, c.ticket); err != nil {
 		p.refuse(w, &c.client.sends, err)
@@ -102,7 +104,18 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, v visitor, for
 	c.client.sends.pass()
 	c.ticket.Left()
 	defer c.ticket.Answered()
-	p.upstream.ServeHTTP(w, r)
+	defer time.AfterFunc(p.budget.AnswerTimeout(), c.ticket.Answered).Stop()
+	ctx, cancel := untilConnected(r.Context())
+	defer cancel()
+	p.upstream.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// untilConnected returns a context that ends with its client's only while the send can still be held
+// back. After that, the answer is needed to tell when the key's next send cannot overtake it.
+func untilConnected(client context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(client), replyTimeout)
+	unwatch := context.AfterFunc(client, cancel)
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { unwatch() }}), cancel
 }
 
 func (p *Proxy) newUpstream(target *url.URL) *httputil.ReverseProxy {
@@ -116,13 +129,16 @@ func (p *Proxy) newUpstream(target *url.URL) *httputil.ReverseProxy {
 			}
 		},
 		// Each call brings the permit of its own account, so whose transport this is does not matter.
-		Transport: p.budget.Anonymous().Transport(p.transport),
+		Transport: p.budget.Anonymous().Transport(methodCheck{p.transport}),
 		ModifyResponse: func(reply *http.Response) error {
 			switch c := callOf(reply.Request); {
 			case c.ticket != nil:
 				c.ticket.Answered()
-			case reply.StatusCode == http.StatusUnauthorized && c.token.Text != "":
+			case c.token.Text == "":
+			case errors.Is(budget.PeekError(reply), model.ErrBadToken):
 				p.accounts.TurnedDown(c.token, c.endpoint)
+			case c.endpoint == changeTier:
+				p.accounts.Recheck(c.token)
 			}
 			return nil
 		},
@@ -130,9 +146,7 @@ func (p *Proxy) newUpstream(target *url.URL) *httputil.ReverseProxy {
 			if c := callOf(r); c.ticket != nil && errors.Is(err, model.ErrNotSent) {
 				c.ticket.Fail(err)
 			}
-			if r.Context().Err() == nil {
-				p.refuse(w, nil, err)
-			}
+			p.refuse(w, nil, err)
 		},
 		BufferPool: new(buffers),
 		ErrorLog:   stdlog.New(p.noisy, "", 0),
