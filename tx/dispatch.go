@@ -21,9 +21,10 @@ type driver struct {
 	interrupt context.CancelFunc
 }
 
-// hurry sends a new job on its caller's goroutine, if it can leave at once.
+// hurry sends a new job on its caller's goroutine, if it can leave at once and no signer can hold
+// the caller past its context.
 func (t *Trader) hurry(j *job) {
-	if !t.driver.busy && j.queued && t.queue.len() == 1 {
+	if !t.driver.busy && j.queued && t.queue.len() == 1 && !slices.ContainsFunc(t.keys, (*key).foreign) {
 		t.driver.busy = true
 		t.running.Add(1)
 		t.step(t.tryBudget)

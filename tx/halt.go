@@ -11,17 +11,20 @@ import (
 	"github.com/paceline/paceline/model"
 )
 
-const lastSweepPause = 8 * time.Second
+const (
+	lastSweepPause = 8 * time.Second
+	partingTime    = time.Second
+)
 
 // Halt gets out. It refuses new orders other than reduce-only ones, cancels all, sees every send
 // that is under way to its end, and repeats until the venue shows no order open. Without volume
 // quota it cancels one by one. Positions are left as they are.
 //
 // If ctx ends first, [Trader.OpenOrders] has what is not confirmed gone. If it has ended already, one
-// cancel-all is still sent if it can leave at once. Trading stays halted until [Trader.Resume].
+// cancel-all is still sent, within a second. Trading stays halted until [Trader.Resume].
 func (t *Trader) Halt(ctx context.Context) error {
-	var sweeping sync.WaitGroup
-	defer sweeping.Wait()
+	h := &halt{t: t}
+	defer h.running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
@@ -38,26 +41,25 @@ func (t *Trader) Halt(ctx context.Context) error {
 	}
 	t.kick()
 	if ctx.Err() != nil {
-		t.partingSweep()
+		h.trouble = t.partingSweep()
 	}
 
-	h := &halt{t: t}
-	sweeping.Go(func() { h.run(ctx) })
+	h.running.Go(func() { h.run(ctx) })
 	if err := t.await(ctx, &t.changed, h.complete); err != nil {
 		return fmt.Errorf("tx: halt is not confirmed: %w", errors.Join(err, h.trouble))
 	}
 	return nil
 }
 
-// partingSweep sends one cancel-all if it can leave at once, and waits for nothing. A program that
-// is told to stop often has no context left but the one that has just ended.
-func (t *Trader) partingSweep() {
-	j, err := t.accept(context.Background(), false, []Request{cancelAll(model.AllMarkets)})
-	if err == nil {
-		t.enqueue(j)
-		t.hurry(j)
-		t.abandon(j, context.Canceled)
-	}
+// partingSweep gives one cancel-all a moment of its own, and frees the lock meanwhile. A program
+// that is told to stop often has no context left but the one that has just ended.
+func (t *Trader) partingSweep() error {
+	t.mu.Unlock()
+	defer t.mu.Lock()
+	ctx, stop := context.WithTimeout(t.alive, partingTime)
+	defer stop()
+	_, err := t.CancelAll(ctx, model.AllMarkets)
+	return err
 }
 
 // Resume allows new orders again. Call it only after Halt has returned.
@@ -83,6 +85,7 @@ func (t *Trader) Shutdown(ctx context.Context) ([]*Order, error) {
 // halt is one call of Halt. The trader's lock guards it.
 type halt struct {
 	t       *Trader
+	running sync.WaitGroup
 	sweeps  []*Action
 	listed  bool  // the venue has listed its open orders since the first sweep
 	trouble error // the latest failure
@@ -103,17 +106,35 @@ func (h *halt) complete() bool {
 }
 
 func (h *halt) run(ctx context.Context) {
-	t := h.t
+	var listing <-chan struct{}
 	for pause := settleTime; ; pause = min(2*pause, lastSweepPause) {
-		sweep, err := t.CancelAll(ctx, model.AllMarkets)
+		sweep, err := h.t.CancelAll(ctx, model.AllMarkets)
 		if h.note(ctx, err, func() { h.swept(sweep, err) }) || !sleep(ctx, pause) {
 			return
 		}
-		err = t.listOrders(budget.WithPriority(ctx, budget.Cancel))
-		if h.note(ctx, err, func() { h.listed = h.listed || err == nil }) {
+		if listing == nil {
+			listing = h.list(ctx)
+		}
+		select {
+		case <-listing:
+			listing = nil
+		case <-time.After(lastSweepPause): // a read that hangs must not hold the next sweep back
+		}
+		if h.note(ctx, nil, func() {}) {
 			return
 		}
 	}
+}
+
+// list starts to read the open orders, and returns a channel that is closed at the end.
+func (h *halt) list(ctx context.Context) <-chan struct{} {
+	done := make(chan struct{})
+	h.running.Go(func() {
+		defer close(done)
+		err := h.t.listOrders(budget.WithPriority(ctx, budget.Cancel))
+		h.note(ctx, err, func() { h.listed = h.listed || err == nil })
+	})
+	return done
 }
 
 // swept falls back on single cancels, which cost no volume quota, if the venue refused the cancel-all.

@@ -148,14 +148,22 @@ func TestAHeartbeatLeavesCancelAllsReserveAlone(t *testing.T) {
 }
 
 func TestShutdownOnAContextThatHasEndedStillCancelsAll(t *testing.T) {
-	trade(t, setup{}, func(t *testing.T, d *desk) {
-		o := d.rest(d.bid())
-		left, err := d.Shutdown(d.within(0))
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		require.Equal(t, []*tx.Order{o}, left)
-		time.Sleep(time.Second)
-		require.Empty(t, d.venue.OpenOrders(account))
-	})
+	for name, hook := range map[string]func(sim.Request) sim.Fault{"socket": nil, "no socket": noSocket} {
+		t.Run(name, func(t *testing.T) {
+			trade(t, setup{hook: hook, client: patient}, func(t *testing.T, d *desk) {
+				d.place(d.bid())
+				d.spend(budget.Order)
+				queued := d.startPlace(d.bid())
+				shutdown := start(func() ([]*tx.Order, error) { return d.Shutdown(d.within(0)) })
+				require.ErrorIs(t, shutdown.result(), context.DeadlineExceeded)
+				require.Len(t, shutdown.value, 1, "it is not confirmed gone")
+				require.LessOrEqual(t, shutdown.took, time.Second)
+				fails(t, queued.result(), model.ErrNotSent, tx.ErrHalted)
+				time.Sleep(time.Second)
+				require.Empty(t, d.venue.OpenOrders(account))
+			})
+		})
+	}
 }
 
 func TestHeartbeatsWithoutVolumeQuotaWaitForTheFreeTransaction(t *testing.T) {

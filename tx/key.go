@@ -51,6 +51,12 @@ type key struct {
 
 func (k *key) signs(j *job) bool { return !k.revoked && (j.maker || !k.MakerOnly) }
 
+// foreign reports whether the key's signer is the user's own, which may take any time.
+func (k *key) foreign() bool {
+	_, ours := k.Signer.(*sign.Key)
+	return !ours
+}
+
 // generalKey returns the first key, other than one, that can sign anything.
 func (t *Trader) generalKey(except *key) *key {
 	for _, k := range t.keys {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx"
+	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/venue/lighter"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
@@ -178,5 +179,38 @@ func TestAnOrderWhoseCancelAndCancelAllAreLostTogetherIsCancelledAgain(t *testin
 		require.NoError(t, errors.Join(err, cancel.result()))
 		time.Sleep(15 * time.Second)
 		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestHaltRepeatsWithoutWaitingForAReadThatHangs(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.withoutReads(sim.Fault{Ignore: true}, sim.Fault{Drop: true})
+		require.NoError(t, d.Halt(d.within(15*time.Second)))
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+// remote is a signer that takes its time.
+type remote struct {
+	sign.Signer
+	delay atomic.Int64
+}
+
+func (r *remote) Sign(h sign.Hash) (sign.Signature, error) {
+	time.Sleep(time.Duration(r.delay.Load()))
+	return r.Signer.Sign(h)
+}
+
+func TestASlowSignerDoesNotHoldACallPastItsContext(t *testing.T) {
+	signer := new(remote)
+	wrap := func(s sign.Signer) sign.Signer { signer.Signer = s; return signer }
+	trade(t, setup{signer: wrap}, func(t *testing.T, d *desk) {
+		signer.delay.Store(int64(5 * time.Second))
+		placed := start(func() (*tx.Order, error) { return d.Place(d.within(time.Second), d.bid()) })
+		fails(t, placed.result(), model.ErrUnknown)
+		require.Equal(t, time.Second, placed.took)
+		time.Sleep(5 * time.Second)
+		require.Equal(t, model.OrderOpen, placed.value.State().Status)
 	})
 }
