@@ -1,46 +1,13 @@
 package fair
 
 import (
-	"context"
 	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"github.com/paceline/paceline/ratelimit"
 )
-
-func TestTurnsComeInOrderAndSkipThoseWhoLeft(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var turns Turns[string]
-		require.NoError(t, turns.Take(t.Context(), "a", time.Time{}))
-		cancelled, cancel := context.WithCancel(t.Context())
-		order := make(chan int, 2)
-		for i, c := range []struct {
-			ctx      context.Context
-			deadline time.Time
-			want     error
-		}{{t.Context(), time.Time{}, nil}, {cancelled, time.Time{}, context.Canceled},
-			{t.Context(), time.Now().Add(time.Second), ratelimit.ErrDeadline}, {t.Context(), time.Time{}, nil}} {
-			go func() {
-				if err := turns.Take(c.ctx, "a", c.deadline); assert.Equal(t, c.want, err) && err == nil {
-					order <- i
-					turns.Pass("a")
-				}
-			}()
-			synctest.Wait()
-		}
-		cancel()
-		time.Sleep(2 * time.Second)
-		turns.Pass("a")
-		synctest.Wait()
-		assert.Equal(t, []int{0, 3}, []int{<-order, <-order})
-		assert.Empty(t, turns.lines)
-	})
-}
 
 func TestSharesKeepRoomOnlyForThoseWhoAsk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -1,3 +1,7 @@
+// Package fair keeps one greedy client from taking all of an account's orders.
+//
+// Taking turns is not enough for those, since an order may wait only a moment for room that comes
+// back a minute later. So [Shares] keeps some back for the clients that have had less.
 package fair
 
 import (

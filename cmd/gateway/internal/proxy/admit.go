@@ -1,37 +1,26 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
 	"github.com/paceline/paceline/cmd/gateway/internal/wire"
 	"github.com/paceline/paceline/consts"
-	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 )
 
 // glance is a deadline that any real wait misses, so that the budget states the wait at once.
 const glance = 10 * time.Millisecond
 
-// place is a client's one place in one of the budget's queues, or a part of the client's wait for it.
-type place struct {
-	client  string
-	queue   queue
-	account model.AccountIndex // of accountReads
-	part    string
+// turn is the gate to a client's one place in a queue of the budget's. Those are first come, first
+// served, so letting each client stand in them only once makes them round robins.
+func (p *Proxy) turn(c *client, queue string) ratelimit.Gate {
+	return p.turns.For(c.name+"\x00"+queue, 1)
 }
-
-type queue uint8
-
-const (
-	ipReads queue = iota
-	accountReads
-	controlFrames
-)
 
 // waiting returns the context of a read or a dial, which also ends when the gateway closes.
 func (p *Proxy) waiting(ctx context.Context) (context.Context, func()) {
@@ -57,18 +46,17 @@ func (p *Proxy) admitRead(ctx context.Context, c *client, token wire.Token, endp
 }
 
 func (p *Proxy) readInTurn(ctx context.Context, c *client, token wire.Token, endpoint consts.Endpoint) (budget.Permit, error) {
-	whole := place{client: c.name}
+	queue := "reads"
 	if token.Text != "" {
-		whole.queue, whole.account = accountReads, token.Key.Account
+		queue = strconv.FormatInt(int64(token.Key.Account), 10)
 	}
-	part := whole
-	part.part = string(cmp.Or(endpoint, "/"))
 	deadline := time.Now().Add(p.config.Load().TurnWait)
-	for _, turn := range [...]place{part, whole} {
-		if err := p.turns.Take(ctx, turn, deadline); err != nil {
+	for _, line := range [...]string{queue + "/" + string(endpoint), queue} {
+		turn, err := p.turn(c, line).Within(ctx, time.Until(deadline))
+		if err != nil {
 			return budget.Permit{}, err
 		}
-		defer p.turns.Pass(turn)
+		defer turn.Release()
 	}
 	return p.accounts.Read(ctx, token, endpoint)
 }

@@ -78,11 +78,11 @@ func (s *socket) sendControl(r *ws.Request) {
 
 // request sends a frame in the client's turn.
 func (s *socket) request(r *ws.Request) error {
-	turn := place{client: s.client.name, queue: controlFrames}
-	if err := s.proxy.turns.Take(s.alive, turn, time.Time{}); err != nil {
+	turn, err := s.proxy.turn(s.client, "frames").Wait(s.alive)
+	if err != nil {
 		return err
 	}
-	defer s.proxy.turns.Pass(turn)
+	defer turn.Release()
 	return s.up.Request(s.alive, *r)
 }
 

@@ -74,12 +74,17 @@ func (s *socket) dial(r *http.Request) error {
 	defer done()
 	priority := budget.Cancel
 	if !p.freeDials.For(s.client.name, 1).Allow() {
-		priority = budget.Normal
-		turn, err := p.admitRead(ctx, s.client, wire.Token{}, accounts.DialEndpoint)
+		turn, err := p.turn(s.client, "dials").Wait(ctx)
 		if err != nil {
 			return err
 		}
-		turn.Rollback() // the dial itself pays
+		defer turn.Release()
+		room, err := p.admitRead(ctx, s.client, wire.Token{}, accounts.DialEndpoint)
+		if err != nil {
+			return err
+		}
+		room.Rollback() // the dial itself pays
+		priority = budget.Normal
 	}
 	config := ws.Config{
 		URL: p.env.StreamURL(), Account: p.budget.Anonymous(), Handle: s.fromVenue, DialContext: p.options.Dial,

@@ -113,3 +113,19 @@ func TestAHandshakeThatFailsLogsNoToken(t *testing.T) {
 		assert.NotContains(r, r.log.String(), token[len(token)-20:])
 	})
 }
+
+func TestAStormOfDialsDoesNotQueueAheadOfATradersReads(t *testing.T) {
+	run(t, lightertest.Config{}, nil, func(r *rig) {
+		token := r.key(100, 0).token()
+		r.get(bookPath, "Authorization", token)
+		for range 60 {
+			go r.dial("/client/storm/stream", nil)
+		}
+		pass(0)
+		got := r.get(bookPath, "Authorization", token)
+		assert.Equal(r, http.StatusOK, got.status)
+		assert.Less(r, got.took, 4*time.Second, "its turn, after one dial's")
+		pass(time.Minute)
+		assert.Zero(r, r.venue.Stats().Throttled)
+	})
+}

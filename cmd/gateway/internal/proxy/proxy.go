@@ -22,7 +22,6 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
-	"github.com/paceline/paceline/cmd/gateway/internal/fair"
 	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/ratelimit"
@@ -53,11 +52,10 @@ type Proxy struct {
 	budget   *budget.Budget
 	accounts *accounts.Directory
 	clients  clients
-	turns    fair.Turns[place]
 	lanes    lanes.Lanes
 
 	own                        *ratelimit.Pool // the gateway's own limits, as opposed to the venue's
-	freeDials                  ratelimit.Gate
+	turns, freeDials           ratelimit.Gate
 	proxySurface, adminSurface *httplimit.Surface
 	reads, admin               http.Handler
 	transport                  *http.Transport
@@ -103,6 +101,10 @@ func New(config Config, options Options) (*Proxy, error) {
 }
 
 func (p *Proxy) openSurfaces(config Config) (err error) {
+	turns := ratelimit.NewKeyed(ratelimit.NewInflight, ratelimit.Concurrent(1))
+	if p.turns, err = p.own.Gate(ratelimit.GateConfig{}, p.own.Add("proxy/turns", turns)); err != nil {
+		return err
+	}
 	dials := ratelimit.NewKeyed(ratelimit.NewWindow, ratelimit.PerMinute(freeDials)).WithMaxKeys(maxClients)
 	if p.freeDials, err = p.own.Gate(ratelimit.GateConfig{}, p.own.Add("proxy/free_dials", dials)); err != nil {
 		return err
