@@ -126,7 +126,7 @@ func FuzzBookFrameAgreesWithEncodingJSON(f *testing.F) {
 	_, updates := busyBook(10, 4)
 	seed(f, updates[0])
 	f.Add(bookFrame("subscribed", nil, nil))
-	for _, size := range strings.Fields(`0 7 7. .7 007 7.5 7.12345 7.12340 12345678 12345678.1234 123456789.1234 7.5.5 7e1 -7 7:`) {
+	for size := range strings.FieldsSeq(`0 7 7. .7 007 7.5 7.12345 7.12340 12345678 12345678.1234 123456789.1234 7.5.5 7e1 -7 7:`) {
 		f.Add(bytes.Replace(bookFrame("update", []Ticks{{1, 1}}, nil), []byte("0.0001"), []byte(size), 1))
 	}
 	for digits := 1; digits <= 20; digits++ {
