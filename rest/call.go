@@ -157,7 +157,7 @@ type bounded struct {
 func (b bounded) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithTimeout(req.Context(), b.timeout)
 	defer cancel()
-	resp, err := b.base.RoundTrip(req.WithContext(ctx))
+	resp, err := b.base.RoundTrip(req.WithContext(noteWrite(ctx)))
 	if err == nil {
 		var body []byte
 		body, err = readAll(io.LimitReader(resp.Body, b.maxReply+1), min(resp.ContentLength, b.maxReply+1))

@@ -110,10 +110,11 @@ func NewTransport(dial func(context.Context, string, string) (net.Conn, error)) 
 		// Calls share one HTTP/2 connection, so a dead one must be found out.
 		HTTP2: &http.HTTP2Config{SendPingTimeout: DefaultTimeout, PingTimeout: DefaultTimeout / 2},
 	}
+	proxy := http.ProxyURL(nil)
 	if dial == nil {
-		t.Proxy = http.ProxyFromEnvironment
-		t.DialContext = (&net.Dialer{Timeout: DefaultTimeout}).DialContext
+		proxy, t.DialContext = http.ProxyFromEnvironment, (&net.Dialer{Timeout: DefaultTimeout}).DialContext
 	}
+	t.Proxy = stopRepeats(proxy)
 	return t
 }
 

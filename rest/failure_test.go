@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/rest"
 	"github.com/paceline/paceline/venue/lighter/lightertest"
@@ -101,6 +102,22 @@ func TestReadsOnCutConnectionsPayForEveryArrival(t *testing.T) {
 			_, err := r.Status(t.Context())
 			require.NoError(t, err)
 		}
+	})
+}
+
+func TestReadCutWithTheLastOfTheBudgetWaitsToBeRepeated(t *testing.T) {
+	simulate(t, lightertest.Config{}, func(t *testing.T, r *rig) {
+		urgent := budget.WithPriority(t.Context(), budget.Cancel)
+		for left := 80; left > 0; left-- {
+			if left == 1 {
+				r.venue.FailNext(lightertest.Read, 1, lightertest.Fault{Cut: true})
+			}
+			_, err := r.Account(urgent, me)
+			require.NoError(t, err)
+		}
+		log := r.venue.Log(lightertest.Read)
+		require.Len(t, log, 81)
+		assert.GreaterOrEqual(t, log[80].At.Sub(log[0].At), time.Minute)
 	})
 }
 
