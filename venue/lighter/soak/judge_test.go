@@ -14,6 +14,8 @@ import (
 const (
 	anyKey  = 0
 	applied = time.Second // by when the sequencer has dealt with what was accepted
+	// A key that has been stopped for so long lets cancels try each nonce that it can be at.
+	guessAfter = 2 * time.Second
 )
 
 var (
@@ -47,7 +49,7 @@ type judge struct {
 	excuses []*excuse
 	holds   []hold
 	banned  []time.Time
-	refused map[refusedToken]int
+	refused map[refusedToken][]time.Time
 }
 
 type refusedToken struct {
@@ -56,7 +58,7 @@ type refusedToken struct {
 	channel string
 }
 
-func newJudge(w *world) *judge { return &judge{world: w, refused: map[refusedToken]int{}} }
+func newJudge(w *world) *judge { return &judge{world: w, refused: map[refusedToken][]time.Time{}} }
 
 func (j *judge) allow(e excuse) {
 	j.mu.Lock()
@@ -70,7 +72,6 @@ func (j *judge) noteHold(socket int, length time.Duration) {
 	j.holds = append(j.holds, hold{socket, time.Now().Add(length), length})
 }
 
-// noteLostSocket excuses a wrong nonce only where the venue's count trails what it has accepted.
 func (j *judge) noteLostSocket() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -78,15 +79,17 @@ func (j *judge) noteLostSocket() {
 }
 
 func (j *judge) lostSocket(at time.Time) {
-	if j.setup.LaggingNonce {
-		for _, key := range j.setup.Accounts[0].Keys {
-			j.upsetKey(key.Index, at, 1)
-		}
+	for _, key := range j.setup.Accounts[0].Keys {
+		j.upsetKey(key.Index, at, 0)
 	}
 }
 
-// upsetKey excuses wrong nonces on a key until it has had a send accepted again.
+// upsetKey excuses wrong nonces on a key until it has had a send accepted again. There is one
+// burst more where the nonce that the client reads can trail what was accepted.
 func (j *judge) upsetKey(key int, at time.Time, bursts int) {
+	if j.setup.LaggingNonce {
+		bursts++
+	}
 	j.excuses = append(j.excuses, &excuse{reasons: wrongNonce, from: at, until: at.AddDate(1, 0, 0), key: key, bursts: bursts})
 }
 
@@ -103,7 +106,7 @@ func (j *judge) review() []sim.Arrival {
 	log = log[len(log)-n:]
 	j.banned = append(j.banned, j.network.takeBans()...)
 
-	for _, a := range log {
+	for i, a := range log {
 		j.log.Debug().Func(func(e *zerolog.Event) { e.Msg(describe(a)) })
 		held := j.heldFor(a)
 		j.blame(a, held)
@@ -113,7 +116,7 @@ func (j *judge) review() []sim.Arrival {
 		if a.Refused != "" && a.Refused != sim.Hook {
 			j.total.add("refusals: "+string(a.Refused), 1)
 			if !j.excused(a, held) {
-				j.fail("no fault explains this refusal: %s", describe(a))
+				j.fail("no fault explains this refusal: %s%s", describe(a), leadUp(log[:i], a))
 			}
 		}
 	}
@@ -155,12 +158,7 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 	}
 	switch key := a.Txs[0].Key; {
 	case a.Fault != sim.Fault{} || held > 0 || a.Refused != "" && a.Refused != sim.BadNonce:
-		// One burst for the sends behind it, and one more if the nonce that is read next trails.
-		bursts := 1
-		if j.setup.LaggingNonce {
-			bursts++
-		}
-		j.upsetKey(key, a.At, bursts)
+		j.upsetKey(key, a.At, 1) // for the sends behind it
 	case a.Refused == "":
 		j.excuses = slices.DeleteFunc(j.excuses, func(e *excuse) bool { return e.key == key && a.At.Sub(e.from) > applied })
 	}
@@ -199,15 +197,7 @@ func (j *judge) excused(a sim.Arrival, held time.Duration) bool {
 	case sim.Firewall: // checkSilence sees that the client does not keep it going
 		return j.venue.Stats().Refused[sim.Firewall] == 0
 	case sim.BadToken:
-		// A channel tries a dead token once. Reads that were already queued with it have one try each.
-		use, most := refusedToken{a.Token, a.Socket, a.Name}, 1
-		if a.Kind == sim.Read {
-			use.channel, most = "", readers+4
-		}
-		if a.Fault == (sim.Fault{}) && held == 0 {
-			j.refused[use]++
-		}
-		return j.venue.Stats().Refused[sim.BadToken] == 0 && j.refused[use] <= most
+		return j.venue.Stats().Refused[sim.BadToken] == 0 && (held > 0 || a.Fault != sim.Fault{} || j.tokenUnknown(a))
 	case sim.NotFound: // the true answer about a transaction that a fault kept from the sequencer
 		return !j.weather.fair()
 	}
@@ -221,6 +211,8 @@ func (j *judge) excused(a sim.Arrival, held time.Duration) bool {
 		case e.key != anyKey && e.key != a.Txs[0].Key:
 		case blameless || a.At.Sub(e.latest) <= j.underWay():
 			return true
+		case e.key != anyKey && cancels(a) && a.At.Sub(e.from) >= guessAfter:
+			return true
 		case e.bursts > 0 && spare == nil:
 			spare = e
 		}
@@ -229,6 +221,24 @@ func (j *judge) excused(a sim.Arrival, held time.Duration) bool {
 		spare.bursts, spare.latest = spare.bursts-1, a.At
 	}
 	return spare != nil
+}
+
+// tokenUnknown reports whether a request can have taken its token before word came that it was
+// dead: a read while it waited for budget, or a subscribe before its channel's refusal was answered.
+func (j *judge) tokenUnknown(a sim.Arrival) bool {
+	use := refusedToken{a.Token, a.Socket, a.Name}
+	if a.Kind == sim.Read {
+		use.channel = ""
+	}
+	j.refused[use] = append(j.refused[use], a.At)
+	if a.Kind == sim.Read {
+		return len(j.refused[use]) <= readers+5 // with history, the audit and each key's resync
+	}
+	return a.At.Sub(j.refused[use][0]) <= j.setup.AckMax+j.underWay()
+}
+
+func cancels(a sim.Arrival) bool {
+	return !slices.ContainsFunc(a.Txs, func(tx sim.Tx) bool { return tx.Type != sim.TxCancel && tx.Type != sim.TxCancelAll })
 }
 
 // checkCounts judges what the venue counts and does not log.
@@ -254,6 +264,16 @@ func (j *judge) checkCounts(now sim.Stats) {
 			j.fail("no fault explains %d %s", n, c.what)
 		}
 	}
+}
+
+// leadUp describes the last requests of a refused one's kind, or with none of any kind, newest first.
+func leadUp(log []sim.Arrival, refused sim.Arrival) (text string) {
+	for i, n := len(log)-1, 0; i >= 0 && n < 12; i-- {
+		if a := log[i]; refused.Kind == "" || a.Kind == refused.Kind || a.Name == "nextNonce" && refused.Refused == sim.BadNonce {
+			text, n = text+"\n  after "+describe(a), n+1
+		}
+	}
+	return text
 }
 
 func describe(a sim.Arrival) string {

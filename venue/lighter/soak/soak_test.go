@@ -15,7 +15,11 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const roundLength = 10 * time.Minute
+const (
+	roundLength = 10 * time.Minute
+	// weighable is a run whose first half fills the histories that client and venue keep, on any tier.
+	weighable = 24 * time.Hour
+)
 
 func TestSoak(t *testing.T) {
 	first, seeds := setting(t, "SOAK_FIRST", 1, strconv.Atoi), setting(t, "SOAK_SEEDS", 12, strconv.Atoi)
@@ -28,7 +32,7 @@ func TestSoak(t *testing.T) {
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for seed := first; seed < first+seeds; seed++ {
 		workers.Go(func() error {
-			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { soak(t, seed, length, seeds == 1, &total) })
+			t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { soak(t, seed, length, seeds == 1 && length >= weighable, &total) })
 			return nil
 		})
 	}
@@ -41,7 +45,7 @@ func TestMemoryStaysFlatThroughHoursOfFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes under the race detector")
 	}
-	soak(t, 2, weighable, true, new(tally))
+	soak(t, 2, 8*time.Hour, true, new(tally)) // a busy account, whose histories fill sooner
 }
 
 // setting reads a positive number from the environment.
@@ -56,7 +60,7 @@ func setting[N int | time.Duration](t *testing.T, name string, otherwise N, pars
 	return n
 }
 
-func soak(t *testing.T, seed int, length time.Duration, alone bool, total *tally) {
+func soak(t *testing.T, seed int, length time.Duration, weigh bool, total *tally) {
 	defer func() {
 		if t.Failed() {
 			t.Logf("goroutine order is not seeded, so repeat it several times:\n"+
@@ -69,18 +73,15 @@ func soak(t *testing.T, seed int, length time.Duration, alone bool, total *tally
 		var heap []uint64
 		for left := length; left > 0 && !t.Failed(); left -= roundLength {
 			w.round(min(left, roundLength))
-			if alone && length >= weighable {
+			if weigh {
 				heap = append(heap, liveHeap())
 			}
 		}
-		if len(heap) > 0 && !t.Failed() {
+		if weigh && !t.Failed() {
 			checkFlat(t, heap)
 		}
 	})
 }
-
-// weighable is the shortest run whose first half fills the histories that client and venue keep.
-const weighable = 4 * time.Hour
 
 func liveHeap() uint64 {
 	runtime.GC()

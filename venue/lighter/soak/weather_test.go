@@ -24,6 +24,7 @@ const (
 	rejections    trouble = "rejected transactions"
 	drops         trouble = "transactions accepted and then lost"
 	cuts          trouble = "cut connections"
+	outages       trouble = "socket outages"
 	halfOpens     trouble = "half-open sockets"
 	stalls        trouble = "stalls"
 	deployments   trouble = "announced shutdowns"
@@ -72,6 +73,7 @@ func requestFaults(kind sim.Kind) map[trouble][]sim.Fault {
 // events lists what can befall the venue, or one of its sockets, at any moment.
 var events = map[trouble]func(*weather, *rand.Rand, *sim.Socket){
 	cuts:          (*weather).cut,
+	outages:       (*weather).outage,
 	halfOpens:     (*weather).halfOpen,
 	stalls:        (*weather).stall,
 	deployments:   (*weather).deploy,
@@ -92,6 +94,7 @@ type weather struct {
 	troubles []trouble
 	calm     bool                 // neither this round nor the last, whose doubts may linger, had any
 	lasts    time.Time            // until when some fault is still at work
+	noDials  time.Time            // until when
 	held     map[int]time.Time    // by socket, until when the venue does not read it
 	unheard  map[string]time.Time // by channel, until when the client cannot know that it is cut off
 }
@@ -129,6 +132,9 @@ func (w *weather) start(s *shift) {
 func (w *weather) hook(r *rand.Rand, chosen []trouble) func(sim.Request) sim.Fault {
 	oneIn := pick(r, 8, 25, 80)
 	return func(req sim.Request) sim.Fault {
+		if req.Kind == sim.Dial && w.refusesDials() {
+			return sim.Fault{Status: http.StatusServiceUnavailable}
+		}
 		if len(chosen) == 0 || r.IntN(oneIn) != 0 {
 			return sim.Fault{}
 		}
@@ -204,6 +210,21 @@ func (w *weather) hold(socket int, d time.Duration) bool {
 func (w *weather) cut(r *rand.Rand, s *sim.Socket) {
 	w.judge.noteLostSocket()
 	pick(r, s.Cut, w.venue.CutSockets, func() { s.Close(1011) })()
+}
+
+// outage leaves the client only HTTP for up to a minute.
+func (w *weather) outage(r *rand.Rand, _ *sim.Socket) {
+	w.judge.noteLostSocket()
+	w.venue.CutSockets()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.noDials = time.Now().Add(between(r, 5*time.Second, time.Minute))
+}
+
+func (w *weather) refusesDials() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return time.Now().Before(w.noDials)
 }
 
 // A client pings within 50 s of the last frame even in a pause, and waits 10 s for the pong.

@@ -151,11 +151,11 @@ func (w *world) round(length time.Duration) {
 		time.Sleep(2 * time.Second)
 		synctest.Wait()
 		w.recorder.checkBooks()
-		err := cmp.Or(w.weather.lingering(), w.maker.agrees(), w.recorder.agrees())
+		err := errors.Join(w.weather.lingering(), w.maker.agrees(), w.recorder.agrees())
 		if err == nil {
 			break
 		} else if time.Since(calm) > settleWithin {
-			w.fail("%v after the last fault: %v", settleWithin, err)
+			w.fail("%v after the last fault: %v%s", settleWithin, err, leadUp(w.venue.Log(), sim.Arrival{}))
 			break
 		}
 	}
