@@ -20,8 +20,14 @@ type bench struct {
 	*report.Report
 }
 
+// race times work on one goroutine, in rounds so short that the system seldom interrupts one.
 func (b *bench) race(loops ...measure.Loop) ([]measure.Samples, error) {
-	return measure.Race(b.ctx, b.raceTime, loops...)
+	return measure.Race{Total: b.raceTime, Round: time.Millisecond}.Run(b.ctx, loops...)
+}
+
+// longRace times work that needs a while to reach its pace: on several goroutines, or on much memory.
+func (b *bench) longRace(loops ...measure.Loop) ([]measure.Samples, error) {
+	return measure.Race{Total: 2 * b.raceTime, Round: 20 * time.Millisecond}.Run(b.ctx, loops...)
 }
 
 // noAllocs adds the row of a loop that must not allocate.
@@ -38,12 +44,12 @@ func (b *bench) grow(work string, size int, item string, setUp func(size int) (m
 	var t []measure.Samples
 	err := errors.Join(smallErr, largeErr)
 	if err == nil {
-		t, err = measure.Race(b.ctx, b.raceTime/4, small, large)
+		t, err = measure.Race{Total: b.raceTime / 2, Round: 5 * time.Millisecond}.Run(b.ctx, small.Times(10), large) // equal work
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", work, err)
 	}
-	b.Growths = append(b.Growths, report.Growth{Work: work, Item: item, Size: size, Small: t[0].Per(size), Large: t[1].Per(10 * size)})
+	b.Growths = append(b.Growths, report.Growth{Work: work, Item: item, Size: size, Small: t[0].Per(10 * size), Large: t[1].Per(10 * size)})
 	return nil
 }
 

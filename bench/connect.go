@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/paceline/paceline/bench/internal/measure"
 	"github.com/paceline/paceline/bench/internal/report"
@@ -46,12 +47,20 @@ func (b *bench) liveBooks(depth int) error {
 	}
 	defer venue.Close()
 	held, err := b.heapWithBooks(venue, depth)
+	if err != nil {
+		return err
+	}
+	time.Sleep(2 * time.Second) // the runtime drops stopped timers late, and they point at the client
 	held -= measure.Heap()
+	const levelBytes = 16
+	if held < count*2*levelBytes*float64(depth) {
+		return fmt.Errorf("closing freed only %s, which cannot be all of the books", report.Bytes(held))
+	}
 	b.Add(report.Row{
 		Work: fmt.Sprintf("1,000 live books of %s levels", report.Count(2*depth)),
 		Ours: report.Bytes(held), Result: report.Bytes(held/float64(count*2*depth)) + " a level",
 	})
-	return err
+	return nil
 }
 
 func (b *bench) heapWithBooks(venue *sim.Venue, depth int) (float64, error) {

@@ -26,7 +26,7 @@ const (
 
 var gatewaySettings = fmt.Sprintf(`
 limits = { frames = %[1]d, frame_burst = %[1]d, anonymous = { requests = %[1]d, read_burst = %[1]d } }
-accounts = [{ index = %[2]d, l1_address = "0x1", tier = "premium", limits = { sends = %[1]d, read_weight = %[1]d } }]
+accounts = [{ index = %[2]d, l1_address = "0x%040[2]d", tier = "premium", limits = { sends = %[1]d, read_weight = %[1]d } }]
 `, roomy, botAccount)
 
 func (b *bench) gateway() error {
@@ -69,7 +69,7 @@ func (b *bench) gateway() error {
 		past, pastErr := c.load(b.ctx, bare.addr)
 		var t []measure.Samples
 		if err = errors.Join(throughErr, pastErr); err == nil {
-			t, err = measure.Race(b.ctx, 2*b.raceTime, through, past)
+			t, err = b.longRace(through, past)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", c.work, err)

@@ -72,7 +72,7 @@ func (b *bench) keys() error {
 		}
 		sizes[i] = (measure.Heap() - before) / keyCount
 	}
-	t, err := b.race(loops...)
+	t, err := b.longRace(loops...)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ const plenty = 1_000_000_000
 var ample = ratelimit.PerSecond(plenty).WithBurst(plenty)
 
 func (b *bench) gcra() error {
-	for cpus, work := range []string{"One GCRA decision, 1 CPU", "One GCRA decision, 2 CPUs"} {
+	for i, work := range []string{"One GCRA decision, 1 CPU", "One GCRA decision, 2 CPUs"} {
+		cpus := i + 1
 		gate, err := ratelimit.New(ample)
 		if err != nil {
 			return err
@@ -39,9 +40,13 @@ func (b *bench) gcra() error {
 			measure.Each(clockAndSwap()),
 		}
 		for i := range loops {
-			loops[i] = loops[i].On(cpus + 1)
+			loops[i] = loops[i].On(cpus)
 		}
-		t, err := b.race(loops...)
+		race := b.race
+		if cpus > 1 {
+			race = b.longRace
+		}
+		t, err := race(loops...)
 		if err != nil {
 			return err
 		}

@@ -48,12 +48,12 @@ func (b *bench) redis() error {
 		return err == nil && result.Allowed == 1
 	})
 
-	t, err := b.race(ours.On(crowded), peer.On(crowded))
+	t, err := b.longRace(ours.On(crowded), peer.On(crowded))
 	if err != nil {
 		return err
 	}
 	b.Add(report.Faster("A decision on Redis, 64 goroutines", t[0], "redis_rate", t[1]).AtLeast(2))
-	if t, err = b.race(ours, peer); err != nil {
+	if t, err = b.longRace(ours, peer); err != nil {
 		return err
 	}
 	b.Add(report.Faster("A decision on Redis, 1 goroutine", t[0], "redis_rate", t[1]).AtLeast(1))

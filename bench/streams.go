@@ -34,7 +34,10 @@ func consume[T any](s *feed.Stream[T], rowsIn func(T) int) consumer {
 		}
 		snapshot, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
 		defer cancel()
-		for range s.Updates(snapshot) { //nolint:revive // it drops the snapshot
+		for _, err := range s.Updates(snapshot) { // drops the snapshot
+			if err != nil {
+				return nil, err
+			}
 		}
 		return func(want int) error { return readRows(s.Updates(ctx), want, rowsIn) }, nil
 	}

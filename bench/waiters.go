@@ -29,11 +29,11 @@ func (b *bench) crowds(work, smallName string, large, small crowd) error {
 	loop := func(c crowd) measure.Loop {
 		return measure.Try(func() error { return c.pass(b.ctx, func(*atomic.Int64) {}) })
 	}
-	t, err := b.race(loop(large), loop(small))
+	t, err := b.longRace(loop(large), loop(small).Times(large.waiters/small.waiters))
 	if err != nil {
 		return err
 	}
-	b.Add(report.Costlier(work, t[0].Per(large.waiters), smallName, t[1].Per(small.waiters)).AtMost(2))
+	b.Add(report.Costlier(work, t[0].Per(large.waiters), smallName, t[1].Per(large.waiters)).AtMost(2))
 
 	const rest = 200 * time.Millisecond
 	time.Sleep(rest) // for the race's goroutines to exit

@@ -28,7 +28,7 @@ func TestARaceFindsTheRatioDespiteStalls(t *testing.T) {
 			return time.Millisecond
 		})
 		steady := sleeping(func() time.Duration { return 3 * time.Millisecond })
-		times, err := measure.Race(t.Context(), 2*time.Second, stalling, steady, steady.On(3))
+		times, err := measure.Race{Total: 2 * time.Second, Round: 10 * time.Millisecond}.Run(t.Context(), stalling, steady, steady.On(3))
 		require.NoError(t, err)
 		assert.Equal(t, 1e6, times[0].Median())
 		assert.Greater(t, times[0].Quantile(1), 1e7)
@@ -39,7 +39,7 @@ func TestARaceFindsTheRatioDespiteStalls(t *testing.T) {
 
 func TestARaceFailsIfASideIsRefusedOnce(t *testing.T) {
 	calls := 0
-	_, err := measure.Race(t.Context(), time.Minute, measure.Each(func() bool { calls++; return calls != 1000 }))
+	_, err := measure.Race{Total: time.Minute, Round: time.Millisecond}.Run(t.Context(), measure.Each(func() bool { calls++; return calls != 1000 }))
 	assert.ErrorIs(t, err, measure.ErrWrongResult)
 }
 

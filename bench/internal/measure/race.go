@@ -14,10 +14,7 @@ import (
 	"time"
 )
 
-const (
-	roundTime = 10 * time.Millisecond
-	minRounds = 5
-)
+const minRounds = 5
 
 // ErrWrongResult means that an operation was refused, or did not give what it should.
 var ErrWrongResult = errors.New("an operation gave a wrong result")
@@ -76,7 +73,7 @@ func (l Loop) round(n int) (float64, error) {
 }
 
 // calibrate warms the loop up, and returns how many operations fill a round.
-func (l Loop) calibrate() (int, error) {
+func (l Loop) calibrate(roundTime time.Duration) (int, error) {
 	for n := 1; ; n *= 2 {
 		first, err := l.round(n)
 		second, again := l.round(n)
@@ -89,17 +86,20 @@ func (l Loop) calibrate() (int, error) {
 	}
 }
 
-// Race runs the loops in turn for about d, and returns the rounds of each.
-func Race(ctx context.Context, d time.Duration, loops ...Loop) ([]Samples, error) {
+// Race is how long the loops take turns, and how long each turn is.
+type Race struct{ Total, Round time.Duration }
+
+// Run returns the rounds of each loop.
+func (r Race) Run(ctx context.Context, loops ...Loop) ([]Samples, error) {
 	counts, samples := make([]int, len(loops)), make([]Samples, len(loops))
 	for i, l := range loops {
 		var err error
-		if counts[i], err = l.calibrate(); err != nil {
+		if counts[i], err = l.calibrate(r.Round); err != nil {
 			return nil, fmt.Errorf("side %d: %w", i+1, err)
 		}
 	}
 	runtime.GC()
-	for round, start := 0, time.Now(); ctx.Err() == nil && (round < minRounds || time.Since(start) < d); round++ {
+	for round, start := 0, time.Now(); ctx.Err() == nil && (round < minRounds || time.Since(start) < r.Total); round++ {
 		for turn := range loops {
 			i := (round + turn) % len(loops) // no side is always first
 			each, err := loops[i].round(counts[i])

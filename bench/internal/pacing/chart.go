@@ -4,6 +4,7 @@ import (
 	"errors"
 	"image/color"
 	"os"
+	"strconv"
 	"time"
 
 	"gonum.org/v1/plot"
@@ -38,7 +39,8 @@ func (t Trial) panel(title string, span time.Duration, limit int) (*plot.Plot, e
 	p := plot.New()
 	p.Title.Text, p.X.Label.Text, p.Y.Label.Text = title, "minutes", "requests in the last minute"
 	p.Y.Min, p.Y.Max = 0, 1.3*float64(limit)
-	p.Legend.YOffs = 3 * vg.Millimeter
+	p.X.Tick.Marker, p.Y.Tick.Marker = ticks(int(span/Period), 1), ticks(int(p.Y.Max), limit/4)
+	p.Legend.YOffs, p.Legend.Padding = 3*vg.Millimeter, vg.Millimeter
 	for _, series := range []struct {
 		name   string
 		color  color.Color
@@ -62,4 +64,11 @@ func (t Trial) panel(title string, span time.Duration, limit int) (*plot.Plot, e
 		p.Legend.Add(series.name, line)
 	}
 	return p, nil
+}
+
+func ticks(most, step int) (all plot.ConstantTicks) {
+	for n := 0; n <= most; n += step {
+		all = append(all, plot.Tick{Value: float64(n), Label: strconv.Itoa(n)})
+	}
+	return all
 }
