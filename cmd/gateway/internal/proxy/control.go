@@ -15,6 +15,7 @@ import (
 const (
 	maxControl   = 2 << 10 // bytes; a private subscribe has about 260
 	controlRetry = time.Second
+	impatience   = time.Second // a frame that repeats one which has waited this long is the client's retry
 )
 
 // controls is a socket's subscribes and unsubscribes.
@@ -22,7 +23,13 @@ type controls struct {
 	queue chan *ws.Request
 
 	mu   sync.Mutex
-	held map[string]bool // the channels that count towards the limits on subscriptions
+	held map[string]bool   // the channels that count towards the limits on subscriptions
+	last map[string]waiter // each channel's latest frame, until it leaves
+}
+
+type waiter struct {
+	*ws.Request
+	since time.Time
 }
 
 func (s *socket) queueControl(f wire.Frame, data []byte) {
@@ -31,11 +38,29 @@ func (s *socket) queueControl(f wire.Frame, data []byte) {
 		return
 	}
 	s.proxy.accounts.Notice(f.Token)
+	c := &s.controls
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// The answer to the first will do for a retry, which would cost a frame and be refused.
+	if w, ok := c.last[f.Channel]; ok && bytes.Equal(w.Frame, data) && time.Since(w.since) >= impatience {
+		return
+	}
+	r := &ws.Request{Channel: f.Channel, Unsubscribe: f.Kind == wire.Unsubscribe, Frame: bytes.Clone(data)}
 	select {
-	case s.controls.queue <- &ws.Request{Channel: f.Channel, Unsubscribe: f.Kind == wire.Unsubscribe, Frame: bytes.Clone(data)}:
+	case c.queue <- r:
+		c.last[r.Channel] = waiter{r, time.Now()}
 		s.client.queued.Add(1)
 	default:
 		s.refuse(&s.client.frames, "", errQueueFull)
+	}
+}
+
+// left says that a frame waits no longer.
+func (c *controls) left(r *ws.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last[r.Channel].Request == r {
+		delete(c.last, r.Channel)
 	}
 }
 
@@ -45,6 +70,7 @@ func (s *socket) sendControls() {
 		select {
 		case r := <-s.controls.queue:
 			s.sendControl(r)
+			s.controls.left(r)
 			s.client.queued.Add(-1)
 		case <-s.alive.Done():
 			return
@@ -97,9 +123,6 @@ func (s *socket) hold(channel string) bool {
 	if total.Add(1) > int64(config.MaxSubscriptions) || len(c.held) >= config.MaxSocketSubscriptions {
 		total.Add(-1)
 		return false
-	}
-	if c.held == nil {
-		c.held = map[string]bool{}
 	}
 	c.held[channel] = true
 	return true

@@ -39,7 +39,7 @@ type socket struct {
 
 func newSocket(p *Proxy, v visitor, c *client, way lanes.Way) *socket {
 	s := &socket{proxy: p, visitor: v, client: c, way: way}
-	s.controls.queue = make(chan *ws.Request, p.config.Load().MaxQueued)
+	s.controls = controls{queue: make(chan *ws.Request, p.config.Load().MaxQueued), held: map[string]bool{}, last: map[string]waiter{}}
 	s.alive, s.end = context.WithCancelCause(p.closing)
 	return s
 }

@@ -29,6 +29,26 @@ func TestAStormOfSubscribesAllGoLive(t *testing.T) {
 	})
 }
 
+func TestARetryOfAQueuedSubscribeCostsNoFrame(t *testing.T) {
+	config := manyMarkets
+	config.AckMedian = 0
+	run(t, config, nil, func(r *rig) {
+		b := r.connect("")
+		b.subscribe(150)
+		pass(10 * time.Second)
+		for i := 100; i < 150; i++ {
+			b.say(subscription(i))
+		}
+		b.say(strings.Replace(subscription(149), "subscribe", "unsubscribe", 1))
+		pass(time.Second)
+		b.say(subscription(149)) // no retry, since it undoes the unsubscribe
+		pass(time.Minute)
+		assert.Len(r, r.venue.Log(lightertest.Subscribe), 151)
+		assert.Len(r, r.venue.Sockets()[0].Channels(), 150)
+		assert.Empty(r, r.venue.Stats().Refused)
+	})
+}
+
 func TestPingsAndSendsPassAFullQueue(t *testing.T) {
 	config := manyMarkets
 	config.AckMedian = 0
