@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"strconv"
 	"time"
 
@@ -33,9 +34,9 @@ func (p *Proxy) waiting(ctx context.Context) (context.Context, func()) {
 }
 
 // admitRead waits for the client's turn and then for the budget. The client's endpoints take turns
-// too, since bots that look alike from here seldom ask for the same things.
-func (p *Proxy) admitRead(ctx context.Context, c *client, token wire.Token, endpoint consts.Endpoint) (budget.Permit, error) {
-	permit, err := p.readInTurn(ctx, c, token, endpoint)
+// too, and so do their queries, since bots that look alike from here seldom ask for the same things.
+func (p *Proxy) admitRead(ctx context.Context, c *client, token wire.Token, endpoint consts.Endpoint, query string) (budget.Permit, error) {
+	permit, err := p.readInTurn(ctx, c, token, endpoint, query)
 	switch {
 	case err == nil:
 		return permit, nil
@@ -45,20 +46,35 @@ func (p *Proxy) admitRead(ctx context.Context, c *client, token wire.Token, endp
 	return permit, withWait(ctx, err, func(ctx context.Context) error { return p.accounts.ReadDelay(ctx, token, endpoint) })
 }
 
-func (p *Proxy) readInTurn(ctx context.Context, c *client, token wire.Token, endpoint consts.Endpoint) (budget.Permit, error) {
+func (p *Proxy) readInTurn(ctx context.Context, c *client, token wire.Token, endpoint consts.Endpoint, query string) (budget.Permit, error) {
 	queue := "reads"
 	if token.Text != "" {
 		queue = strconv.FormatInt(int64(token.Key.Account), 10)
 	}
-	deadline := time.Now().Add(p.config.Load().TurnWait)
-	for _, line := range [...]string{queue + "/" + string(endpoint), queue} {
-		turn, err := p.turn(c, line).Within(ctx, time.Until(deadline))
+	path := queue + "/" + string(endpoint)
+	digest := strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(query))), 36) // a query may be long, or hold a token
+	deadline := time.Now().Add(p.patience())
+	for _, line := range [...]string{path + "?" + digest, path, queue} {
+		gate := p.turn(c, line)
+		turn, err := gate.Try(ctx) // which saves most reads a timer
+		if err != nil {
+			turn, err = gate.Within(ctx, time.Until(deadline))
+		}
 		if err != nil {
 			return budget.Permit{}, err
 		}
 		defer turn.Release()
 	}
 	return p.accounts.Read(ctx, token, endpoint)
+}
+
+// patience is how long a read may wait for its turn, which varies over the last quarter of
+// TurnWait. Were it fixed, loops that retry would keep their order in an overfull line, and the
+// same few would be served every time.
+func (p *Proxy) patience() time.Duration {
+	const golden = 0x9E3779B9 // of 2³²: its multiples spread evenly, in any run of them
+	wait := p.config.Load().TurnWait
+	return wait - time.Duration(float64(wait/4)*float64(p.draws.Add(golden))/(1<<32))
 }
 
 // admitSend waits for a send's turn on its key and then for the budget. Gone ends when its client

@@ -79,7 +79,7 @@ func (s *socket) dial(r *http.Request) error {
 			return err
 		}
 		defer turn.Release()
-		room, err := p.admitRead(ctx, s.client, wire.Token{}, accounts.DialEndpoint)
+		room, err := p.admitRead(ctx, s.client, wire.Token{}, accounts.DialEndpoint, "")
 		if err != nil {
 			return err
 		}

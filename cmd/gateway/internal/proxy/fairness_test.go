@@ -147,6 +147,43 @@ func TestBotsThatLookAlikeTakeTurnsByEndpoint(t *testing.T) {
 	})
 }
 
+func TestBotsThatLookAlikeShareTheReads(t *testing.T) {
+	for name, test := range map[string]struct {
+		loops   []int
+		markets int
+	}{
+		"a greedy one, in another market": {[]int{60, 1, 1, 2, 3}, 5},
+		"four loops each":                 {[]int{4, 4, 4, 4, 4}, 1},
+		"ten loops each":                  {[]int{10, 10, 10, 10, 10}, 1},
+		"forty loops each":                {[]int{40, 40, 40, 40, 40}, 1},
+	} {
+		run(t, lightertest.Config{}, nil, func(r *rig) {
+			var (
+				mu   sync.Mutex
+				bots sync.WaitGroup
+			)
+			reads := make([]int64, len(test.loops))
+			for bot, loops := range test.loops {
+				path := fmt.Sprint("/api/v1/orderBookOrders?limit=1&market_id=", bot%test.markets)
+				for range loops {
+					bots.Go(func() {
+						r.flood(5*time.Minute, func() {
+							if r.get(path).status == http.StatusOK {
+								mu.Lock()
+								defer mu.Unlock()
+								reads[bot]++
+							}
+						})
+					})
+					pass(time.Millisecond)
+				}
+			}
+			bots.Wait()
+			assertFair(r.T, name, reads, 270)
+		})
+	}
+}
+
 func TestAReconnectLoopStarvesNoReader(t *testing.T) {
 	run(t, lightertest.Config{}, nil, func(r *rig) {
 		var reads, dials int64

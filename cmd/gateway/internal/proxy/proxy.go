@@ -66,6 +66,7 @@ type Proxy struct {
 
 	relays                              sync.WaitGroup
 	lastWay                             atomic.Uint64
+	draws                               atomic.Uint32
 	connections, sockets, subscriptions atomic.Int64
 }
 

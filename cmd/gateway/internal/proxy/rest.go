@@ -75,7 +75,7 @@ func (p *Proxy) serveRead(w http.ResponseWriter, r *http.Request) {
 	c := callOf(r)
 	ctx, done := p.waiting(r.Context())
 	var err error
-	c.permit, err = p.admitRead(ctx, c.client, c.token, c.endpoint)
+	c.permit, err = p.admitRead(ctx, c.client, c.token, c.endpoint, r.URL.RawQuery)
 	done()
 	if err != nil {
 		p.refuse(w, &c.client.reads, err)

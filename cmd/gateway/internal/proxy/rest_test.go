@@ -5,8 +5,10 @@ import (
 	"compress/gzip"
 	"context"
 	"io"
+	"math"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -49,8 +51,10 @@ func TestReadsWaitForBudgetAndTheRestAreRefusedHere(t *testing.T) {
 			}
 			assert.Equal(r, http.StatusTooManyRequests, got.status)
 			assert.JSONEq(r, throttle, got.body)
-			assert.Equal(r, r.config.TurnWait, got.took)
-			assert.Equal(r, "2", got.header.Get("Retry-After"), "one is in the budget's queue, and then it is 1.07 s")
+			assert.InDelta(r, 7, got.took.Seconds(), 1, "the last quarter of TurnWait")
+			const step = time.Minute / 56
+			wait := step - got.took%step + step // one is in the budget's queue
+			assert.Equal(r, strconv.Itoa(int(math.Ceil(wait.Seconds()))), got.header.Get("Retry-After"))
 		}
 		assert.Equal(r, 10+8, passed, "the burst, and those whose turn came within 8 s")
 		assert.Equal(r, passed, r.venue.Stats().Reads)
