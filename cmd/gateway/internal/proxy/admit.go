@@ -77,6 +77,14 @@ func (p *Proxy) patience() time.Duration {
 	return wait - time.Duration(float64(wait/4)*float64(p.draws.Add(golden))/(1<<32))
 }
 
+// trySend admits a send only if that takes no wait, as asking a store does.
+func (p *Proxy) trySend(gone context.Context, c *client, send wire.Send, t *lanes.Ticket) (budget.Permit, bool) {
+	if !t.Ready() || p.options.Store != nil {
+		return budget.Permit{}, false
+	}
+	return p.accounts.TrySend(gone, c.name, send)
+}
+
 // admitSend waits for a send's turn on its key and then for the budget. Gone ends when its client
 // has. If it fails, so do those behind it.
 func (p *Proxy) admitSend(gone context.Context, deadline time.Time, c *client, send wire.Send, t *lanes.Ticket) (permit budget.Permit, err error) {

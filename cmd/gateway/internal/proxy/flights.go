@@ -41,11 +41,9 @@ func (s *socket) send(f wire.Frame, data []byte) {
 	p, config := s.proxy, s.proxy.config.Load()
 	c := p.clients.get(s.visitor.clientName(&f.Send.Key))
 	ticket := p.lanes.Join(f.Send, s.way)
-	if ticket.Ready() && p.options.Store == nil { // asking a store is a wait
-		if permit, ok := p.accounts.TrySend(s.alive, c.name, f.Send); ok {
-			s.launch(c, &flight{id: f.ID, permit: permit, ticket: ticket}, data)
-			return
-		}
+	if permit, ok := p.trySend(s.alive, c, f.Send, ticket); ok {
+		s.launch(c, &flight{id: f.ID, permit: permit, ticket: ticket}, data)
+		return
 	}
 	if s.flights.waiting.Load() >= int64(config.MaxQueued) {
 		ticket.Fail(ratelimit.ErrQueueFull)

@@ -97,25 +97,31 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, v visitor, for
 	}
 	p.accounts.Notice(c.token)
 	c.client, c.ticket = p.clients.get(v.clientName(&send.Key)), p.lanes.Join(send, lanes.HTTP)
-	if c.permit, err = p.admitSend(r.Context(), time.Now().Add(p.config.Load().TxWait), c.client, send, c.ticket); err != nil {
+	var admitted bool
+	if c.permit, admitted = p.trySend(r.Context(), c.client, send, c.ticket); !admitted {
+		c.permit, err = p.admitSend(r.Context(), time.Now().Add(p.config.Load().TxWait), c.client, send, c.ticket)
+	}
+	if err != nil {
 		p.refuse(w, &c.client.sends, err)
 		return
 	}
 	c.client.sends.pass()
 	c.ticket.Left()
-	defer c.ticket.Answered()
-	defer time.AfterFunc(p.budget.AnswerTimeout(), c.ticket.Answered).Stop()
-	ctx, cancel := untilConnected(r.Context())
-	defer cancel()
-	p.upstream.ServeHTTP(w, r.WithContext(ctx))
+	p.forwardSend(w, r, c.ticket)
 }
 
-// untilConnected returns a context that ends with its client's only while the send can still be held
-// back. After that, the answer is needed to tell when the key's next send cannot overtake it.
-func untilConnected(client context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(client), replyTimeout)
-	unwatch := context.AfterFunc(client, cancel)
-	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { unwatch() }}), cancel
+// forwardSend heeds a client that leaves only while its send can still be held back. After that, the
+// answer is needed to tell when the key's next send cannot overtake it, until the answer is given up.
+func (p *Proxy) forwardSend(w http.ResponseWriter, r *http.Request, ticket *lanes.Ticket) {
+	defer ticket.Answered()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	defer cancel()
+	unwatch := context.AfterFunc(r.Context(), cancel)
+	defer time.AfterFunc(p.budget.AnswerTimeout(), func() {
+		ticket.Answered()
+		context.AfterFunc(r.Context(), cancel)
+	}).Stop()
+	p.upstream.ServeHTTP(w, r.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { unwatch() }})))
 }
 
 func (p *Proxy) newUpstream(target *url.URL) *httputil.ReverseProxy {
