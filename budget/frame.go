@@ -67,7 +67,8 @@ func (b *Budget) Frame(ctx context.Context, p Priority) (*Frame, error) {
 }
 
 // Keepalive admits one ping or pong, from a reserve and without an in-flight slot. From the time at
-// which it is due it no longer waits for a pause, since losing the socket would cost far more.
+// which it is due it no longer waits for a pause, or for a share that refusals have lowered, since
+// losing the socket would cost far more.
 func (b *Budget) Keepalive(ctx context.Context, due time.Time) (*Frame, error) {
 	routes := b.routes.Load()
 	early, cancel := context.WithDeadline(ctx, due)
@@ -78,6 +79,9 @@ func (b *Budget) Keepalive(ctx context.Context, due time.Time) (*Frame, error) {
 		}
 	}
 	<-early.Done()
+	if ctx.Err() == nil && b.frames.fullOnlyAsLearned() {
+		return newFrame(routes.overdue.force(1), nil)
+	}
 	return newFrame(routes.overdue.admit(ctx, 1, true))
 }
 

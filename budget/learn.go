@@ -81,6 +81,16 @@ func (b *bucket) stretch(units int64) {
 	})
 }
 
+// fullOnlyAsLearned reports whether the window is full at the learned share, and not at the stated
+// figure. A share that falls below what is already spent leaves no reserve for up to a period.
+func (b *bucket) fullOnlyAsLearned() (only bool) {
+	b.pool.Update(func(now ratelimit.Instant) {
+		used := b.window.Used(now)
+		only = used >= b.learned.limit && used < b.stated.limit
+	})
+	return only
+}
+
 func (b *bucket) recoverAfter(now ratelimit.Instant, d time.Duration) {
 	b.cleanAt = now + d
 	if b.timer == nil {

@@ -165,6 +165,26 @@ func TestAKeepaliveWaitsOutAPauseOnlyUntilItIsDue(t *testing.T) {
 	})
 }
 
+func TestADueKeepaliveDoesNotWaitForAShareThatFellBelowWhatIsSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := freshBudget(t, budget.Config{})
+		require.Equal(t, 196, subscribing(b).within(t, 50*time.Second))
+		for range 2 {
+			b.Anonymous().Report(&model.Error{Code: consts.CodeTooManyFrames})
+			time.Sleep(time.Second)
+		}
+		require.Less(t, usageOf(t, b, "ip/frames").Limit, int64(196))
+		due := admission(func(ctx context.Context) error {
+			frame, err := b.Keepalive(ctx, time.Now())
+			if err == nil {
+				frame.Answered()
+			}
+			return err
+		})
+		require.Equal(t, 4, due.now(t), "as many as the stated limit has room for")
+	})
+}
+
 type deadStore struct{}
 
 func (deadStore) Take(context.Context, []ratelimit.Claim) error { return errors.New("down") }
