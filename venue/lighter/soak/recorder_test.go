@@ -168,7 +168,8 @@ func (c *recorder) rewatch(r *rand.Rand) {
 func (c *recorder) checkBooks() {
 	now := time.Now()
 	for id, stream := range c.books {
-		samples := append(c.samples[id], sample{now, c.venue.Book(id)})
+		samples := c.samples[id]
+		samples = append(samples, sample{now, c.venue.Book(id)})
 		for len(samples) > 1 && now.Sub(samples[1].at) > c.oneWay {
 			samples = samples[1:]
 		}
@@ -254,8 +255,8 @@ func (c *recorder) review() {
 				marked = true
 				continue
 			}
-			i, real := slices.BinarySearch(truth, id)
-			if id <= last || !real || !marked && i > 0 && truth[i-1] != last {
+			i, exists := slices.BinarySearch(truth, id)
+			if id <= last || !exists || !marked && i > 0 && truth[i-1] != last {
 				c.fail("in the %s, %d follows %d", t.name, id, last)
 			}
 			last, marked = id, false

@@ -32,6 +32,9 @@ const (
 
 	// The slowest cure is that of a channel ignored four times, which is tried again after five minutes.
 	settleWithin = 8 * time.Minute
+	// Throttles can cut the share of frames to one a minute. It regains four with each minute, so
+	// it takes this long to replace a whole watch list.
+	backlogWithin = 14 * time.Minute
 )
 
 // world is one seed's venue, with the programs that work on it.
@@ -147,15 +150,18 @@ func (w *world) round(length time.Duration) {
 	w.await("the programs", 5*time.Minute, s.running.Wait)
 
 	calm := time.Now()
-	for {
+	for backlog := calm; ; {
 		time.Sleep(2 * time.Second)
 		synctest.Wait()
 		w.recorder.checkBooks()
 		err := errors.Join(w.weather.lingering(), w.maker.agrees(), w.recorder.agrees())
+		if w.framesWait() && time.Since(calm) < backlogWithin {
+			backlog = time.Now()
+		}
 		if err == nil {
 			break
-		} else if time.Since(calm) > settleWithin {
-			w.fail("%v after the last fault: %v%s", settleWithin, err, leadUp(w.venue.Log(), sim.Arrival{}))
+		} else if time.Since(calm) > settleWithin && time.Since(backlog) > 2*w.setup.AckMax {
+			w.fail("%v after the last fault: %v%s", time.Since(calm), err, leadUp(w.venue.Log(), sim.Arrival{}))
 			break
 		}
 	}
@@ -164,6 +170,10 @@ func (w *world) round(length time.Duration) {
 	w.maker.review(arrivals)
 	w.recorder.review()
 	w.total.add("rounds", 1)
+}
+
+func (w *world) framesWait() bool {
+	return slices.ContainsFunc(w.client.Budget.Budget().Usage(), func(u budget.Usage) bool { return u.Name == "ip/frames" && u.Waiting > 0 })
 }
 
 // shift is the goroutines of one round. Calls that are under way when its context ends run their course.
