@@ -107,7 +107,8 @@ func (h *halt) complete() bool {
 
 func (h *halt) run(ctx context.Context) {
 	var listing <-chan struct{}
-	for pause := settleTime; ; pause = min(2*pause, lastSweepPause) {
+	began := time.Now()
+	for pause := settleTime; ; pause = min(2*pause, h.longestPause(began)) {
 		sweep, err := h.t.CancelAll(ctx, model.AllMarkets)
 		if h.note(ctx, err, func() { h.swept(sweep, err) }) || !sleep(ctx, pause) {
 			return
@@ -124,6 +125,15 @@ func (h *halt) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// longestPause spaces the sweeps out once nothing sent before the halt can still land. On a share
+// that refusals have lowered, they would otherwise leave no budget for the look-ups that end it.
+func (h *halt) longestPause(began time.Time) time.Duration {
+	if time.Since(began) > h.t.cfg.Lifetime+clockSlack {
+		return time.Minute
+	}
+	return lastSweepPause
 }
 
 // list starts to read the open orders, and returns a channel that is closed at the end.

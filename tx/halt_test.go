@@ -180,3 +180,13 @@ func TestHeartbeatsWithoutVolumeQuotaWaitForTheFreeTransaction(t *testing.T) {
 		require.Len(t, d.sent(), 2+2, "one asks for the balance, and one is free")
 	})
 }
+
+func TestAHaltThatDragsOnLeavesTheBudgetToItsLookUps(t *testing.T) {
+	trade(t, setup{hook: noStreams}, func(t *testing.T, d *desk) {
+		d.place(d.bid())
+		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Subscribe || r.Kind == sim.Read} })
+		late := time.Now().Add(5 * time.Minute)
+		require.ErrorIs(t, d.Halt(d.within(10*time.Minute)), context.DeadlineExceeded)
+		require.InDelta(t, 4.5, len(d.arrivals(late, sim.Send)), 0.5, "about one sweep a minute")
+	})
+}
