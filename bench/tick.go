@@ -14,6 +14,7 @@ import (
 
 	"github.com/paceline/paceline/bench/internal/measure"
 	"github.com/paceline/paceline/bench/internal/report"
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/feed"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx"
@@ -158,7 +159,7 @@ func plainTrader(ctx context.Context, venue *sim.Venue, addr string) error {
 		return err
 	}
 	type send struct {
-		Type sign.TxType     `json:"tx_type"`
+		Type consts.TxType   `json:"tx_type"`
 		Info json.RawMessage `json:"tx_info"`
 	}
 	var (

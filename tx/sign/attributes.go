@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/tx/sign/internal/poseidon2"
 	"github.com/paceline/paceline/tx/sign/internal/quintic"
 )
@@ -71,19 +72,19 @@ func (a *Attributes) active(dst []attribute) []attribute {
 	return dst
 }
 
-func (at attribute) appliesTo(t TxType) bool {
+func (at attribute) appliesTo(t consts.TxType) bool {
 	switch at.number {
 	case 4:
 		return true
 	case 5:
-		return t == TxCancelAll
+		return t == consts.TxCancelAll
 	case 8:
-		return t == TxModifyOrder
+		return t == consts.TxModifyOrder
 	}
-	return t == TxCreateOrder || t == TxModifyOrder || t == TxGroupedOrders
+	return t == consts.TxCreateOrder || t == consts.TxModifyOrder || t == consts.TxGroupedOrders
 }
 
-func (a *Attributes) check(t TxType) error {
+func (a *Attributes) check(t consts.TxType) error {
 	active := a.active(make([]attribute, 0, maxAttributes))
 	for _, at := range active {
 		if err := checkRanges([]field{at.field}); err != nil {

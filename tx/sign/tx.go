@@ -5,21 +5,8 @@ import (
 	"encoding/base64"
 	"math"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/tx/sign/internal/poseidon2"
-)
-
-// TxType is the tx_type that is sent beside a transaction's tx_info.
-type TxType uint8
-
-// The transactions that this package signs.
-const (
-	TxCreateOrder    TxType = 14
-	TxCancelOrder    TxType = 15
-	TxCancelAll      TxType = 16
-	TxModifyOrder    TxType = 17
-	TxUpdateLeverage TxType = 20
-	TxGroupedOrders  TxType = 28
-	TxUpdateMargin   TxType = 29
 )
 
 // Tx is a transaction in the venue's own units: integer ticks, and Unix milliseconds.
@@ -42,22 +29,22 @@ const maxFields = 10
 
 // describe returns the body's type, and appends its fields in the venue's order. Here and below, a
 // type switch stands in for methods of Body, a call to which would move every body to the heap.
-func (t *Tx) describe(dst []field) (TxType, []field) {
+func (t *Tx) describe(dst []field) (consts.TxType, []field) {
 	switch b := t.Body.(type) {
 	case CreateOrder:
-		return TxCreateOrder, b.appendFields(dst)
+		return consts.TxCreateOrder, b.appendFields(dst)
 	case CancelOrder:
-		return TxCancelOrder, b.appendFields(dst)
+		return consts.TxCancelOrder, b.appendFields(dst)
 	case CancelAll:
-		return TxCancelAll, b.appendFields(dst)
+		return consts.TxCancelAll, b.appendFields(dst)
 	case ModifyOrder:
-		return TxModifyOrder, b.appendFields(dst)
+		return consts.TxModifyOrder, b.appendFields(dst)
 	case UpdateLeverage:
-		return TxUpdateLeverage, b.appendFields(dst)
+		return consts.TxUpdateLeverage, b.appendFields(dst)
 	case GroupedOrders:
-		return TxGroupedOrders, b.appendFields(dst)
+		return consts.TxGroupedOrders, b.appendFields(dst)
 	case UpdateMargin:
-		return TxUpdateMargin, b.appendFields(dst)
+		return consts.TxUpdateMargin, b.appendFields(dst)
 	}
 	return 0, dst
 }
@@ -77,7 +64,7 @@ func (t *Tx) freshness() [2]field {
 }
 
 // Type returns the body's tx_type, or 0 if it has none.
-func (t *Tx) Type() TxType {
+func (t *Tx) Type() consts.TxType {
 	txType, _ := t.describe(make([]field, 0, maxFields))
 	return txType
 }

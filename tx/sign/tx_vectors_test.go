@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/tx/sign/internal/quintic"
 	"github.com/paceline/paceline/tx/sign/internal/scalar"
 	"github.com/paceline/paceline/tx/sign/internal/vectors"
@@ -34,8 +35,8 @@ func vectorKey(t *testing.T, file string) *Key {
 
 type txVector struct {
 	Note    string
-	TxType  TxType `json:"tx_type"`
-	ChainID uint32 `json:"chain_id"`
+	TxType  consts.TxType `json:"tx_type"`
+	ChainID uint32        `json:"chain_id"`
 	Input   json.RawMessage
 	K, Hash vectors.Hex
 	TxInfo  string `json:"tx_info"`
@@ -48,7 +49,7 @@ func decodeBody[B Body](input []byte) (Body, error) {
 }
 
 var (
-	bodyDecoders = map[TxType]func([]byte) (Body, error){
+	bodyDecoders = map[consts.TxType]func([]byte) (Body, error){
 		14: decodeBody[CreateOrder], 15: decodeBody[CancelOrder], 16: decodeBody[CancelAll],
 		17: decodeBody[ModifyOrder], 20: decodeBody[UpdateLeverage], 28: decodeBody[GroupedOrders],
 		29: decodeBody[UpdateMargin],
