@@ -84,7 +84,7 @@ func (b *bucket) stretch(units int64) {
 // fullOnlyAsLearned reports whether the window is full at the learned share, and not at the stated
 // figure. A share that falls below what is already spent leaves no reserve for up to a period.
 func (b *bucket) fullOnlyAsLearned() (only bool) {
-	b.pool.Update(func(now ratelimit.Instant) {
+	b.update(func(now ratelimit.Instant) {
 		used := b.window.Used(now)
 		only = used >= b.learned.limit && used < b.stated.limit
 	})
