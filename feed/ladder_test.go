@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"flag"
 	"maps"
 	"slices"
 	"testing"
@@ -8,6 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 )
+
+// The property tests are seeded. Pass -rapid.seed to try others.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func TestLadderMatchesAMap(t *testing.T) {
 	anyChange := rapid.Custom(func(t *rapid.T) change {

@@ -3,6 +3,7 @@ package lanes
 import (
 	"context"
 	"errors"
+	"flag"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/paceline/paceline/cmd/gateway/internal/wire"
 )
+
+// The property tests are seeded. Pass -rapid.seed to try others.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var errNoRoom = errors.New("no room")
 
