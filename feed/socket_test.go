@@ -124,7 +124,9 @@ func TestShutdownHandsOverWithoutABookGoingStale(t *testing.T) {
 
 func TestSilentSocketIsReplacedAndAQuietMarketLeftAlone(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
-		all := books(r.Feed, r.markets[:2])
+		all := books(r.Feed, r.markets[:1])
+		r.untilLive(1, time.Second) // one at a time, since two sockets keep no order between them
+		books(r.Feed, r.markets[1:2])
 		r.untilLive(2, time.Second)
 		notices := r.Notices()
 		r.venue.Sockets()[0].HalfOpen()

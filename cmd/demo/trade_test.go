@@ -156,6 +156,14 @@ func TestTradeOutlastsCutSockets(t *testing.T) {
 		for _, at := range []time.Duration{5 * time.Second, 12 * time.Second, 29 * time.Second} {
 			time.AfterFunc(at, r.CutSockets)
 		}
+		orders := 0 // the timed cuts may all fall between orders, so this one falls on an order
+		r.Intercept(func(req sim.Request) sim.Fault {
+			if req.Kind != sim.Send || req.Txs[0].Type != sim.TxCreate {
+				return sim.Fault{}
+			}
+			orders++
+			return sim.Fault{Cut: orders == 3}
+		})
 		got := r.trade("--for 30s")
 		require.Zero(t, got.code, got.stderr)
 		assert.LessOrEqual(t, got.took, 35*time.Second)
