@@ -175,11 +175,11 @@ func Start(t TB, cfg Config) *Venue {
 // Close cuts every connection and waits for the venue's goroutines. Its state can still be read.
 func (v *Venue) Close() {
 	v.stopping.Do(func() {
-		close(v.stop)
 		if v.listener != nil {
 			v.listener.Close()
 		}
 		v.network.Close()
+		close(v.stop) // after the cuts, or a request that it wakes could still be answered
 		v.client.CloseIdleConnections()
 		v.running.Wait()
 	})
