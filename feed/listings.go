@@ -23,7 +23,7 @@ func (f *Feed) refreshMarkets(known []model.Market) {
 	if len(known) > 0 {
 		wait = f.cfg.Refresh
 	}
-	for f.sleep(wait) {
+	for wait == 0 || f.sleep(wait) {
 		markets, err := f.cfg.Markets(budget.WithPriority(f.alive, budget.Background))
 		if err != nil {
 			if f.alive.Err() == nil {

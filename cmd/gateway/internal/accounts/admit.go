@@ -55,12 +55,12 @@ func (d *Directory) use(index model.AccountIndex, token wire.Token, signs bool) 
 // await is use, after a wait for a look-up that began less than patience ago.
 func (d *Directory) await(ctx context.Context, patience time.Duration, index model.AccountIndex, token wire.Token, signs bool) standing {
 	s := d.use(index, token, signs)
-	if s.pending == nil {
+	if s.pending == nil || time.Since(s.began) >= patience {
 		return s
 	}
 	select {
 	case <-s.pending:
-	case <-time.After(time.Until(s.began.Add(patience))):
+	case <-time.After(patience - time.Since(s.began)):
 	case <-ctx.Done():
 	}
 	return d.use(index, token, signs)

@@ -61,7 +61,7 @@ func (a *Agenda) Cancel(e *Event) {
 
 // Run runs events as they fall due, until stop is closed.
 func (a *Agenda) Run(stop <-chan struct{}) {
-	timer := time.NewTimer(0)
+	timer := time.NewTimer(time.Hour) // the first event wakes the loop, which sets it
 	defer timer.Stop()
 	for {
 		select {
