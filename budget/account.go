@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 )
 
@@ -163,7 +164,7 @@ func (a *Account) send(ctx context.Context, permit *Permit, p Priority, types []
 		tier := a.Tier()
 		r, n, err := a.sendRoute(p, types)
 		if err != nil {
-			return notSent(err)
+			return model.NotSent(err)
 		}
 		if err = r.admitInto(ctx, permit, n, patient); err != nil || a.Tier() == tier {
 			return err

@@ -3,7 +3,6 @@ package budget
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/paceline/paceline/model"
@@ -106,11 +105,11 @@ func (r *route) admit(ctx context.Context, n int64, patient bool) (p Permit, err
 // admitInto fills in a zero Permit. To return one through each call would add a fifth to an order's time.
 func (r *route) admitInto(ctx context.Context, p *Permit, n int64, patient bool) error {
 	if n > r.most {
-		return notSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
+		return model.NotSent(&ratelimit.LimitError{Limit: r.mostName, Reason: ratelimit.ErrBadCost})
 	}
 	if err := p.pass(ctx, r.gate.For("", n), patient); err != nil {
 		if err = r.admitOffline(ctx, p, n, patient, err); err != nil {
-			return notSent(err)
+			return model.NotSent(err)
 		}
 	}
 	r.takeNote(n)
@@ -167,5 +166,3 @@ func (r *route) takeNote(n int64) {
 		permit.Release()
 	}
 }
-
-func notSent(cause error) error { return fmt.Errorf("%w: %w", model.ErrNotSent, cause) }

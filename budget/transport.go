@@ -75,7 +75,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return resp, nil
 	case asked.Load() > 0 && attempts.Load() == 0:
 		permit.Rollback()
-		return nil, notSent(err)
+		return nil, model.NotSent(err)
 	}
 	return nil, fmt.Errorf("%w: %w", model.ErrUnknown, err)
 }
@@ -85,13 +85,13 @@ func (t *transport) admit(req *http.Request) (*Permit, error) {
 	if permit, _ := ctx.Value(permitKey{}).(*Permit); permit != nil && permit.route != nil {
 		if err := ctx.Err(); err != nil {
 			permit.Rollback()
-			return nil, notSent(err)
+			return nil, model.NotSent(err)
 		}
 		return permit, nil
 	}
 	endpoint := consts.EndpointAt(req.URL.Path)
 	if endpoint.Sends() {
-		return nil, notSent(ErrNoPermit)
+		return nil, model.NotSent(ErrNoPermit)
 	}
 	p, _ := PriorityOf(ctx)
 	routes := t.account.routes.Load()

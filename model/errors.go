@@ -23,6 +23,14 @@ var (
 	ErrUnknown = errors.New("outcome unknown")
 )
 
+// NotSent returns an error that matches both [ErrNotSent] and the cause.
+func NotSent(cause error) error {
+	if errors.Is(cause, ErrNotSent) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ErrNotSent, cause)
+}
+
 // The kinds of refusal that callers act on. An [*Error] matches them with [errors.Is].
 var (
 	ErrThrottled   = errors.New("rate limited")

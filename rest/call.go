@@ -66,7 +66,7 @@ func (c *Client) readOnce(ctx context.Context, target string, refused *string) (
 	}
 	token, err := c.currentToken(ctx, *refused)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", model.ErrNotSent, err)
+		return nil, model.NotSent(err)
 	}
 	body, err := c.exchange(req, token)
 	if errors.Is(err, model.ErrBadToken) && token != "" && *refused == "" {

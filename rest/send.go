@@ -54,7 +54,7 @@ func (c *Client) send(ctx context.Context, permit *budget.Permit, endpoint const
 	}
 	if err != nil {
 		permit.Rollback()
-		return fail(fmt.Errorf("%w: %w", model.ErrNotSent, err))
+		return fail(model.NotSent(err))
 	}
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 

@@ -46,7 +46,7 @@ type series[T any] interface {
 func byTime[S series[T], T any](ctx context.Context, c *Client, endpoint consts.Endpoint, maxRows int, span Span) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		if err := span.check((*new(S)).offers(span.Resolution)); err != nil {
-			yield(*new(T), fmt.Errorf("GET %s: %w: %w", endpoint.Path(), model.ErrNotSent, err))
+			yield(*new(T), fmt.Errorf("GET %s: %w", endpoint.Path(), model.NotSent(err)))
 			return
 		}
 		step := span.Resolution.Duration()

@@ -25,7 +25,7 @@ const (
 // and otherwise returns at once. Nothing else re-arms the switch, and it stays armed after Close.
 func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 	if after < minSwitch || after > maxSwitch {
-		return notSent(invalid("the dead man's switch takes %v to %v, not %v", minSwitch, maxSwitch, after))
+		return model.NotSent(invalid("the dead man's switch takes %v to %v, not %v", minSwitch, maxSwitch, after))
 	}
 	earliest := time.Now().Add(after)
 	at := earliest.Add(switchSlack)

@@ -54,13 +54,6 @@ func (e *UnsentCancelsError) Error() string {
 	return fmt.Sprintf("tx: closed before every cancel had left, so these orders may still be open: %v", e.Orders)
 }
 
-func notSent(cause error) error {
-	if errors.Is(cause, model.ErrNotSent) {
-		return cause
-	}
-	return fmt.Errorf("%w: %w", model.ErrNotSent, cause)
-}
-
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
 }

@@ -101,7 +101,7 @@ func (t *Trader) transmit(f *flight) {
 func (t *Trader) appendSigned(dst []byte, f *flight, i int) ([]byte, error) {
 	signature, err := f.key.Signer.Sign(f.actions[i].hash) // only the driver changes a hash
 	if err != nil {
-		return nil, notSent(fmt.Errorf("signing with key %d: %w", f.key.Index, err))
+		return nil, model.NotSent(fmt.Errorf("signing with key %d: %w", f.key.Index, err))
 	}
 	tx := t.transaction(f, i)
 	return tx.AppendInfo(dst, signature), nil

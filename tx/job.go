@@ -105,7 +105,7 @@ func (j *job) failure(cause error) error {
 	case j.doubt != nil:
 		return j.doubt
 	case j.refusal == nil:
-		return notSent(cause)
+		return model.NotSent(cause)
 	case errors.Is(cause, model.ErrNotSent):
 		cause = errors.New(cause.Error()) // a result matches one of the three alone
 	}

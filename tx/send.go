@@ -63,7 +63,7 @@ func (t *Trader) AddMargin(ctx context.Context, m model.Market, usdc decimal.Dec
 // Once accepted, they succeed or fail apart. A batch waits like the least urgent of its members.
 func (t *Trader) Batch(ctx context.Context, requests ...Request) ([]*Action, error) {
 	if len(requests) == 0 || len(requests) > consts.MaxBatch {
-		return nil, notSent(invalid("a batch has 1 to %d requests, not %d", consts.MaxBatch, len(requests)))
+		return nil, model.NotSent(invalid("a batch has 1 to %d requests, not %d", consts.MaxBatch, len(requests)))
 	}
 	return t.send(ctx, true, requests...)
 }
@@ -82,7 +82,7 @@ func (t *Trader) send(ctx context.Context, batch bool, requests ...Request) ([]*
 	defer t.mu.Unlock()
 	j, err := t.accept(ctx, batch, requests)
 	if err != nil {
-		return nil, notSent(err)
+		return nil, model.NotSent(err)
 	}
 	t.enqueue(j)
 	t.hurry(j)

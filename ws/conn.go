@@ -114,7 +114,7 @@ func (c *Conn) write(ctx context.Context, messageType int, data []byte, commit f
 		err = commit()
 	}
 	if err != nil {
-		return notSent(err)
+		return model.NotSent(err)
 	}
 	now := time.Now()
 	c.pulse.mark(&c.pulse.spoke, now)

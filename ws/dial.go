@@ -69,7 +69,7 @@ func handshake(ctx context.Context, cfg Config) (*websocket.Conn, error) {
 	}
 	switch {
 	case unwatch == nil:
-		return nil, notSent(err)
+		return nil, model.NotSent(err)
 	case !unwatch():
 		return nil, context.Cause(ctx)
 	case err != nil && reply != nil:
@@ -79,5 +79,3 @@ func handshake(ctx context.Context, cfg Config) (*websocket.Conn, error) {
 	}
 	return socket, err
 }
-
-func notSent(cause error) error { return fmt.Errorf("%w: %w", model.ErrNotSent, cause) }

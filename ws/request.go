@@ -69,14 +69,14 @@ func (c *Conn) send(e *entry) error {
 	slot, err := c.budget.Frame(ctx, e.Priority)
 	if err != nil {
 		if ended := c.Err(); ended != nil {
-			return notSent(ended)
+			return model.NotSent(ended)
 		}
 		return err
 	}
 	frame, err := e.encode(ctx)
 	if err != nil {
 		slot.Rollback()
-		return notSent(err)
+		return model.NotSent(err)
 	}
 	err = c.write(ctx, websocket.TextMessage, frame, func() error {
 		if e.Sent != nil {
