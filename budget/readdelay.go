@@ -13,7 +13,7 @@ import (
 // TryRead is [Account.Read] without the wait.
 func (a *Account) TryRead(ctx context.Context, endpoint consts.Endpoint, p Priority) (Permit, error) {
 	routes := a.routes.Load()
-	return routes.read.at(p).admit(ctx, routes.cost(endpoint), false)
+	return routes.read.at(p).admitHTTP(ctx, Permit{}, routes.cost(endpoint), false)
 }
 
 // ReadDelay returns the least time that [Account.Read] would wait, counting those in the queue, or

@@ -135,6 +135,18 @@ func (r *route) admit(ctx context.Context, n int64, patient bool) (p Permit, err
 	return p, err
 }
 
+// admitHTTP admits a read or a dial, starting from a blank permit. It checks the firewall's ban once
+// more at the end: one may have begun while the Store was asked, and this request would restart it.
+func (r *route) admitHTTP(ctx context.Context, blank Permit, n int64, patient bool) (Permit, error) {
+	for {
+		p := blank
+		if err := r.admitInto(ctx, &p, n, patient); err != nil || !r.budget.Banned() {
+			return p, err
+		}
+		p.Rollback()
+	}
+}
+
 // admitInto fills in a zero Permit. To return one through each call would add a fifth to an order's time.
 func (r *route) admitInto(ctx context.Context, p *Permit, n int64, patient bool) error {
 	if n > r.most {

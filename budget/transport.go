@@ -109,13 +109,8 @@ func (t *transport) admit(req *http.Request) (*Permit, error) {
 	if wire.TokenIn(req.Header, req.URL.Query()) == "" {
 		r, cost = routes.tokenless.at(p), max(cost, t.account.budget.anonymous.routes.Load().cost(endpoint))
 	}
-	for {
-		permit := &Permit{insists: p >= Cancel}
-		if err := r.admitInto(ctx, permit, cost, true); err != nil || !t.account.budget.Banned() {
-			return permit, err
-		}
-		permit.Rollback() // a ban began while the Store was asked
-	}
+	permit, err := r.admitHTTP(ctx, Permit{insists: p >= Cancel}, cost, true)
+	return &permit, err
 }
 
 // PeekError returns the failure that a reply reports, and leaves its body to be read whole.

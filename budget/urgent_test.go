@@ -100,3 +100,24 @@ func TestSendsThatOnlyTheVenueCountedAreCharged(t *testing.T) {
 		require.Zero(t, sending(a, budget.Cancel, consts.TxCancelOrder).waits(t))
 	})
 }
+
+// slowStore grants everything after 300 ms.
+type slowStore struct{ hungStore }
+
+func (slowStore) Take(context.Context, []ratelimit.Claim) error {
+	time.Sleep(300 * time.Millisecond)
+	return nil
+}
+
+func TestABanThatBeginsWhileTheStoreIsAskedStopsTheRequest(t *testing.T) {
+	for name, request := range map[string]func(*budget.Account) admission{
+		"dial": dialling,
+		"read": func(a *budget.Account) admission { return reading(a, consts.Account, budget.Normal) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			a := freshBudget(t, budget.Config{Store: slowStore{}}).Anonymous()
+			time.AfterFunc(100*time.Millisecond, func() { a.Report(&model.Error{Status: http.StatusMethodNotAllowed}) })
+			require.Greater(t, request(a).waits(t), time.Minute, name)
+		})
+	}
+}
