@@ -12,6 +12,9 @@ import (
 const (
 	maxPause  = time.Minute
 	waryBurst = 10 // requests
+	// steadySteps is how many clean minutes recover by the same small step. Each later one doubles the
+	// step, since by then the cause has probably passed.
+	steadySteps = 5
 )
 
 // lesson is what refusals have taught about one bucket. The venue's figures change and neighbours
@@ -21,6 +24,7 @@ type lesson struct {
 	refused *ratelimit.Window // what the bucket's window counts that did not get through
 	wary    bool              // the burst was cut, so the next refusal must be about the rate
 	repeats int               // pauses since the last clean minute
+	steps   int               // clean minutes since the last refusal
 	cleanAt ratelimit.Instant
 	timer   *time.Timer
 	saved   string // the note on disk that it has written or taken over
@@ -58,6 +62,7 @@ func (b *bucket) learn(r refusal, log *zerolog.Logger) {
 		}
 		b.cooldown.Pause(now, "", pause)
 		left := b.cooldown.Delay(now, charge)
+		b.steps = 0
 		b.recoverAfter(now, left+consts.Period)
 		b.save(left)
 	})
@@ -128,10 +133,11 @@ func (b *bucket) recovering() bool { return b.wary || b.learned != b.stated }
 
 func (b *bucket) stepBack() {
 	l, stated := &b.learned, b.stated
-	b.repeats = 0
-	l.slots = min(l.slots+1, stated.slots)
+	b.repeats, b.steps = 0, b.steps+1
+	stride := int64(1) << min(max(b.steps-steadySteps, 0), 6) // 64 steps of 2% are the whole limit
+	l.slots = min(l.slots+stride, stated.slots)
 	if l.limit < stated.limit {
-		l.limit = min(l.limit+max(stated.limit/50, 1), stated.limit)
+		l.limit = min(l.limit+stride*max(stated.limit/50, 1), stated.limit)
 	} else {
 		b.wary, l.burst = false, min(l.burst+l.unit, stated.burst)
 	}

@@ -129,6 +129,23 @@ func TestRefusedFramesCutTheBurstAndThenTheShare(t *testing.T) {
 	})
 }
 
+func TestAShareThatCollapsedIsWholeAfterTenCleanMinutes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := freshBudget(t, budget.Config{})
+		for range 8 {
+			time.Sleep(usageOf(t, b, "ip/frames").Paused)
+			b.Anonymous().Report(&model.Error{Code: consts.CodeTooManyFrames})
+		}
+		time.Sleep(usageOf(t, b, "ip/frames").Paused + time.Second)
+		var shares []int64
+		for range 11 {
+			shares = append(shares, usageOf(t, b, "ip/frames").Limit)
+			time.Sleep(time.Minute)
+		}
+		require.Equal(t, []int64{5, 9, 13, 17, 21, 25, 33, 49, 81, 145, 200}, shares)
+	})
+}
+
 func TestReservesSurviveALearnedShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := trader(t, consts.Standard)

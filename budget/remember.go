@@ -151,7 +151,7 @@ func (b *bucket) recall(now ratelimit.Instant) {
 	l, stated := &b.learned, b.stated
 	l.limit = max(within(saved.Limit, stated.limit), stated.floor())
 	l.burst, l.slots = within(saved.Burst, stated.burst), within(saved.Slots, stated.slots)
-	b.saved, b.wary, b.repeats = note.Value, saved.Wary, max(saved.Repeats, 0)
+	b.saved, b.wary, b.repeats, b.steps = note.Value, saved.Wary, max(saved.Repeats, 0), 0
 
 	pause := saved.Pause - (lessonKept - note.Left)
 	b.cooldown.Pause(now, "", pause)
