@@ -106,6 +106,8 @@ func (f *Feed) inspect(l *link, r *route, frame ws.Frame) {
 		for _, r := range l.routes {
 			if c, s := r.replica, r.replica.sub; c.feeding == r && c.twin() != nil {
 				f.merge(s, func() { s.reach(c.index, l.conn.AsOf()) })
+			} else if c.feeding != r && !r.overdue.IsZero() {
+				f.reconsider(s)
 			}
 		}
 	case r != nil && errors.Is(frame.Err, model.ErrBadToken):

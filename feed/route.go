@@ -41,14 +41,17 @@ type route struct {
 	withdraw context.CancelFunc
 	asked    time.Time // when its latest subscribe was written
 	token    string    // of that subscribe
-	renewal  *time.Timer
+	// overdue is when a subscribe ran out unanswered. The answer may only be held up on a slow socket,
+	// so the next try waits until the socket has delivered all that was sent by then.
+	overdue time.Time
+	renewal *time.Timer
 }
 
 func (c *replica) next() step {
 	switch r, wanted := c.route, c.sub.wanted(); {
 	case r != nil && r.held && (r.spoiled || !wanted):
 		return unsubscribing
-	case wanted && c.pause == nil && (r == nil || c.feeding != r):
+	case wanted && c.pause == nil && (r == nil || c.feeding != r && !r.link.conn.AsOf().Before(r.overdue)):
 		return subscribing
 	}
 	return nothing
@@ -157,6 +160,10 @@ func (f *Feed) answered(r *route, err error) {
 	default:
 		if code == consts.CodeTooManySubscriptions {
 			r.link.markFull()
+		}
+		if errors.Is(err, ws.ErrUnanswered) {
+			r.overdue = time.Now()
+			r.link.conn.Probe()
 		}
 		r.held = r.held && code == 0
 		f.miss(c, err)

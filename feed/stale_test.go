@@ -307,3 +307,15 @@ func TestSocketThatAnswersNoSubscribeIsSentNoMore(t *testing.T) {
 		assert.Equal(t, []feed.NoticeKind{feed.SocketStale}, kinds(values(t, notices)))
 	})
 }
+
+func TestSubscribeIsNotRepeatedWhileItsAnswerMayBeOnASlowSocket(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		require.NoError(t, r.Book(r.markets[0]).WaitLive(t.Context()))
+		r.venue.Sockets()[0].Slow(15*time.Second, 0)
+		book := r.Book(r.markets[1])
+		pass(time.Minute)
+		r.venue.Sockets()[0].Slow(0, 0)
+		require.NoError(t, book.WaitLive(t.Context()))
+		assert.Zero(t, r.venue.Stats().Refused[sim.Redundant])
+	})
+}
