@@ -163,11 +163,7 @@ func (w *weather) lowerLimit(r *rand.Rand, _ *sim.Socket) {
 		limit{func(l *sim.Limits) *int { return &l.Inflight }, []sim.Reason{sim.InflightLimit}, false},
 	)
 	d, was := between(r, 20*time.Second, 2*time.Minute), 0
-	w.begin("a lower "+string(chosen.reasons[0]), d, func(j *judge) {
-		j.refusals.allow(allowed{reasons: chosen.reasons, urgent: true, until: time.Now().Add(d), bursts: int(d/throttlePause) + 1})
-		// Other pauses double from 0.75 s, so two minutes have room for eight.
-		j.refusals.allow(allowed{reasons: chosen.reasons, until: time.Now().Add(d), bursts: 8})
-	})
+	w.begin("a lower "+string(chosen.reasons[0]), d, func(j *judge) { j.allowLowerLimit(chosen.reasons, d) })
 	w.venue.SetLimits(func(l *sim.Limits) {
 		was = *chosen.figure(l)
 		if *chosen.figure(l) /= pick(r, 2, 4); chosen.ofSends {

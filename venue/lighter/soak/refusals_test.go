@@ -51,6 +51,15 @@ type allowed struct {
 	settles time.Time // for wrong nonces: a send that is accepted after this ends it
 	bursts  int
 	latest  time.Time // when its latest burst began
+	// renews, if set, makes it last until a minute after its latest burst, with one more burst in each such time.
+	renews time.Duration
+}
+
+func (e *allowed) startBurst(at, heard time.Time) {
+	e.bursts, e.latest = e.bursts-1, heard
+	for e.renews > 0 && e.until.Before(at.Add(time.Minute)) {
+		e.until, e.bursts = e.until.Add(e.renews), e.bursts+1
+	}
 }
 
 // A hold is a time in which a socket went unread. What it held arrives at its end.
@@ -72,6 +81,21 @@ func newRefusals() refusals {
 
 func (r *refusals) allow(a allowed) {
 	r.allowed = append(slices.DeleteFunc(r.allowed, func(a *allowed) bool { return a.until.Before(time.Now()) }), &a)
+}
+
+// allowLowerLimit allows the refusals of a limit that is low for a time.
+//
+// A token bucket that charges refused requests goes into debt, and refuses until that is paid off,
+// even at its old figure. No client can see the debt or avoid it, since a cancel must be tried
+// every 3 s. There the refusals may go on, at the same pace, until a minute passes without one.
+func (j *judge) allowLowerLimit(reasons []sim.Reason, d time.Duration) {
+	urgent := allowed{reasons: reasons, urgent: true, until: time.Now().Add(d), bursts: int(d/throttlePause) + 1}
+	other := allowed{reasons: reasons, until: urgent.until, bursts: 8} // its pauses double from 0.75 s, so two minutes have room for eight
+	if j.setup.Limits.ChargeRefused && j.setup.Algorithm == sim.TokenBucket {
+		urgent.renews, other.renews = throttlePause, time.Minute
+	}
+	j.refusals.allow(urgent)
+	j.refusals.allow(other)
 }
 
 // upsetKey allows wrong nonces on a key for a time, two bursts a second, and then until it has had a send accepted.
@@ -243,7 +267,7 @@ func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 		}
 	}
 	if spare != nil {
-		spare.bursts, spare.latest = spare.bursts-1, a.At.Add(j.unheard(a))
+		spare.startBurst(a.At, a.At.Add(j.unheard(a)))
 	}
 	return spare != nil
 }

@@ -33,8 +33,8 @@ const (
 	faultsFade = 5 * time.Minute
 	// The slowest cure is that of a channel ignored four times, which is tried again after five minutes.
 	settleWithin = 8 * time.Minute
-	// Throttles can cut the share of frames to one a minute. It regains four with each minute, so
-	// it takes this long to replace a whole watch list.
+	// Throttles can cut the share of frames to one a minute. It takes ten minutes to recover, so
+	// it can take this long to replace a whole watch list.
 	backlogWithin = 14 * time.Minute
 )
 
@@ -215,7 +215,9 @@ func (w *world) settle() {
 }
 
 func (w *world) framesWait() bool {
-	return slices.ContainsFunc(w.config.Budget.Usage(), func(u budget.Usage) bool { return u.Name == "ip/frames" && u.Waiting > 0 })
+	return slices.ContainsFunc(w.config.Budget.Usage(), func(u budget.Usage) bool {
+		return (u.Name == "ip/frames" || u.Name == "ip/frames/in-flight") && u.Waiting > 0
+	})
 }
 
 func (w *world) moveMarkets(s *shift) {
