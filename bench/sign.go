@@ -37,6 +37,6 @@ func (b *bench) sign() error {
 	if err != nil {
 		return err
 	}
-	b.Add(report.Costlier(work, t[0], "crypto/ed25519", t[1]).AtMost(1.9))
+	b.Add(report.Costlier(work, t[0], "crypto/ed25519", t[1]).AtMost(1))
 	return b.noAllocs(work, ours)
 }

@@ -92,7 +92,7 @@ func schnorr(d, k scalar.Scalar, message quintic.Element) (sig Signature) {
 // randomScalar draws a non-zero scalar. The key and the message are hashed in with the fresh bytes,
 // so that a generator that repeats, as in a cloned virtual machine, cannot give two messages one k.
 func randomScalar(d scalar.Scalar, h Hash) scalar.Scalar {
-	var seed [112]byte
+	var seed [111]byte // the most that fits one block of SHA-512
 	*(*[40]byte)(seed[:40]) = d.Bytes()
 	*(*Hash)(seed[40:80]) = h
 	for {

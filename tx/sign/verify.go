@@ -21,7 +21,7 @@ func ParsePublicKey(text string) (PublicKey, error) { return decodeKey(tidy(text
 func (p PublicKey) String() string { return hex.EncodeToString(p[:]) }
 
 // Verifier checks signatures under one public key. It is safe for concurrent use. Its first check
-// builds a table of 135 KiB, so keep one Verifier for each key.
+// builds a table of 80 KiB, so keep one Verifier for each key.
 type Verifier struct{ table func() *curve.Table }
 
 // NewVerifier returns an error matching [ErrInvalidKey] if no private key has this public key.
@@ -42,7 +42,8 @@ func (v *Verifier) Verify(h Hash, sig Signature) bool {
 	if !reduced || s.Bytes() != sBytes || e.Bytes() != eBytes {
 		return false
 	}
-	point := curve.PublicSum(curve.Generator(), s, v.table(), e)
+	point, other := curve.Generator().Mul(s), v.table().Mul(e)
+	point.Add(&other)
 	commitment := point.Encode()
 	return commitment != quintic.Element{} && challenge(commitment, message) == e
 }

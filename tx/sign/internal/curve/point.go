@@ -1,8 +1,8 @@
 // Package curve is the prime-order group ECgFp5 (Thomas Pornin, IACR ePrint 2022/274), on the curve
 // y² = x·(x² + 2x + b) with b = 263·z, in the coordinates x and u = x/y.
 //
-// Its one addition formula is complete, so equal, opposite and neutral operands take no special
-// path. All multiplication goes through a Table.
+// [Point.Add] is complete: equal, opposite and neutral operands take no special path. All
+// multiplication goes through a [Table], which uses a cheaper formula where those cannot occur.
 package curve
 
 import (
@@ -13,20 +13,25 @@ import (
 // bOverZ is the curve's constant b divided by z.
 const bOverZ = 263
 
-// Affine is a group element. The zero value is the neutral.
-type Affine struct{ x, u quintic.Element }
+// Point is a group element held as the fractions x/z and u/t, so that adding needs no division.
+type Point struct{ x, z, u, t quintic.Element }
 
-var generator = Affine{
-	x: quintic.Element{
-		12883135586176881569, 4356519642755055268, 5248930565894896907, 2165973894480315022, 2448410071095648785,
-	},
-	u: quintic.Element{13835058052060938241},
-}
+var (
+	one     = quintic.Element{1}
+	neutral = Point{z: one, t: one}
+
+	generator = Point{
+		x: quintic.Element{
+			12883135586176881569, 4356519642755055268, 5248930565894896907, 2165973894480315022, 2448410071095648785,
+		},
+		z: one, u: one, t: quintic.Element{4},
+	}
+)
 
 // Decode returns the element whose encoding is w, if there is one. It is for public values only.
-func Decode(w quintic.Element) (p Affine, ok bool) {
+func Decode(w quintic.Element) (p Point, ok bool) {
 	if w == (quintic.Element{}) {
-		return p, true
+		return neutral, true
 	}
 	// x is the root of x² − (w² − 2)·x + b that is not a square.
 	var sum, root quintic.Element
@@ -42,26 +47,8 @@ func Decode(w quintic.Element) (p Affine, ok bool) {
 	if root.Sqrt(&p.x) {
 		p.x.Sub(&sum, &p.x)
 	}
-	p.u.Inverse(&w)
+	p.z, p.u, p.t = one, one, w
 	return p, true
-}
-
-// Point is a group element held as the fractions x/z and u/t, so that adding needs no division.
-type Point struct{ x, z, u, t quintic.Element }
-
-func (a *Affine) point() Point {
-	return Point{x: a.x, z: quintic.Element{1}, u: a.u, t: quintic.Element{1}}
-}
-
-func (p *Point) affine() (a Affine) {
-	var inverse quintic.Element
-	inverse.Mul(&p.z, &p.t)
-	inverse.Inverse(&inverse)
-	a.x.Mul(&p.x, &p.t)
-	a.x.Mul(&a.x, &inverse)
-	a.u.Mul(&p.u, &p.z)
-	a.u.Mul(&a.u, &inverse)
-	return a
 }
 
 // Encode returns 1/u, which is 0 for the neutral alone.
@@ -71,36 +58,51 @@ func (p *Point) Encode() (w quintic.Element) {
 	return w
 }
 
-// add adds q to p in eight multiplications.
-func (p *Point) add(q *Affine) {
-	var xx, bz, alpha, beta, gamma, cross, even, odd quintic.Element
+// Add adds q to p. They may be the same.
+//
+//go:norace
+func (p *Point) Add(q *Point) {
+	var xx, bzz, tt, alpha, gamma, even, odd quintic.Element
 	xx.Mul(&p.x, &q.x)
-	beta.Mul(&p.z, &q.x)
+	bzz.Mul(&p.z, &q.z)
 	gamma.Mul(&p.u, &q.u)
-	cross.Mul(&p.t, &q.u)
-	bz.MulZ(&p.z, bOverZ)
-	alpha.Add(&xx, &bz)
-	beta.Add(&beta, &p.x)
+	tt.Mul(&p.t, &q.t)
+	beta := crossSum(&p.x, &p.z, &q.x, &q.z, &xx, &bzz)
+	cross := crossSum(&p.u, &p.t, &q.u, &q.t, &gamma, &tt)
+	bzz.MulZ(&bzz, bOverZ)
+	alpha.Add(&xx, &bzz)
 	gamma.Add(&gamma, &gamma)
-	cross.Add(&cross, &p.u)
 
-	// u = cross·(bz − xx)
-	bz.Sub(&bz, &xx)
-	p.u.Mul(&cross, &bz)
+	// u = cross·(bzz − xx)
+	bzz.Sub(&bzz, &xx)
+	p.u.Mul(&cross, &bzz)
 
-	// even = α·t and odd = γ·(α + b·β)
-	even.Mul(&alpha, &p.t)
+	// even = α·tt and odd = γ·(α + b·β)
+	even.Mul(&alpha, &tt)
 	odd.MulZ(&beta, bOverZ)
 	odd.Add(&odd, &alpha)
 	odd.Mul(&odd, &gamma)
 
-	// x = b·((α + β)·(t + γ) − even)
+	// x = b·((α + β)·(tt + γ) − even)
 	alpha.Add(&alpha, &beta)
-	gamma.Add(&gamma, &p.t)
+	gamma.Add(&gamma, &tt)
 	p.x.Mul(&alpha, &gamma)
 	p.x.Sub(&p.x, &even)
 	p.x.MulZ(&p.x, bOverZ)
 
 	p.z.Sub(&even, &odd)
 	p.t.Add(&even, &odd)
+}
+
+// crossSum returns a·d + b·c in one multiplication, given a·c and b·d.
+//
+//go:norace
+func crossSum(a, b, c, d, ac, bd *quintic.Element) (sum quintic.Element) {
+	var other quintic.Element
+	sum.Add(a, b)
+	other.Add(c, d)
+	sum.Mul(&sum, &other)
+	sum.Sub(&sum, ac)
+	sum.Sub(&sum, bd)
+	return sum
 }

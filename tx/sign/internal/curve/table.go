@@ -8,117 +8,118 @@ import (
 	"github.com/paceline/paceline/tx/sign/internal/scalar"
 )
 
+// A scalar is written in odd digits from −31 to 31.
 const (
-	window  = 6                      // bits in a digit
-	entries = 1 << (window - 1)      // the largest digit; signs halve the table
-	digits  = scalar.Bits/window + 1 // with room for the last carry
+	window  = 5                 // bits in a digit
+	digits  = 64                // they cover 320 bits, and halve evenly
+	entries = 1 << (window - 1) // the positive digits
 )
 
 // Table holds every digit's multiple of one element, so that multiplying it takes no doubling.
 type Table [digits]row
 
-// row i holds 1, 2, …, entries times 2^(window·i) times the element.
-type row [entries]Affine
+// row i holds 1, 3, …, 31 times 2^(window·i) times the element, one word of all the entries at a time.
+type row struct{ x, y [len(quintic.Element{})]column }
 
 // Generator returns the generator's table, which the first call builds.
 var Generator = sync.OnceValue(func() *Table { return NewTable(generator) })
 
-// NewTable tabulates base.
-func NewTable(base Affine) *Table {
+// NewTable tabulates base, which must not be the neutral.
+func NewTable(base Point) *Table {
 	t := new(Table)
 	for i := range t {
-		t[i][0] = base
-		p := base.point()
-		for j := 1; j < entries; j++ {
-			p.add(&base)
-			t[i][j] = p.affine()
+		multiple, double := base, base
+		double.Add(&base)
+		for j := range entries {
+			if j > 0 {
+				multiple.Add(&double)
+			}
+			a := multiple.affine()
+			for k := range a.x {
+				t[i].x[k].put(j, a.x[k])
+				t[i].y[k].put(j, a.y[k])
+			}
 		}
-		p.add(&t[i][entries-1])
-		base = p.affine()
+		base.Add(&multiple)
 	}
 	return t
 }
 
 // Mul returns k times the table's element, in constant time.
-func (t *Table) Mul(k scalar.Scalar) Point {
-	var q Affine
-	d := recode(k)
-	t[0].choose(&q, d[0])
-	p := q.point()
-	for i := 1; i < digits; i++ {
-		t[i].choose(&q, d[i])
-		p.add(&q)
-	}
-	return p
-}
-
-// PublicSum returns j times a's element plus k times b's. Its timing reveals j and k.
+//
+// It sums the digits' multiples in a binary tree. Below the root, the two of a pair are never equal
+// or opposite: in units of the pair's lowest digit, one is an odd multiple of the element and the
+// other an even one, and both are far below the group's order. The root gets the complete formula.
 //
 //go:norace
-func PublicSum(a *Table, j scalar.Scalar, b *Table, k scalar.Scalar) Point {
-	p := new(Affine).point()
-	dj, dk := recode(j), recode(k)
-	for i := range digits {
-		a[i].addPublic(&p, dj[i])
-		b[i].addPublic(&p, dk[i])
+func (t *Table) Mul(k scalar.Scalar) Point {
+	var terms [digits]affine
+	for i, digit := range recode(k) {
+		t[i].choose(&terms[i], digit)
 	}
-	return p
+	for gap := 1; gap < digits/2; gap *= 2 {
+		addPairs(&terms, gap)
+	}
+	low, high := terms[0].point(), terms[digits/2].point()
+	low.Add(&high)
+	return low
 }
 
-// recode writes k in digits from 1 − entries to entries, least significant first.
+// recode writes k, or k plus the group's order if that is the odd one, in odd digits, least
+// significant first.
 //
 //go:norace
 func recode(k scalar.Scalar) (d [digits]int64) {
-	var carry int64
+	// Each window's lowest bit is taken as set. Where it was clear, the digit below is lowered by 32
+	// to make up for it.
+	odd := k.Odd()
 	for i := range d {
 		word, shift := i*window/64, i*window%64
-		chunk := k[word] >> shift
-		if word+1 < len(k) {
-			chunk |= k[word+1] << (64 - shift)
+		chunk := odd[word] >> shift
+		if word+1 < len(odd) {
+			chunk |= odd[word+1] << (64 - shift)
 		}
-		digit := int64(chunk&(1<<window-1)) + carry
-		carry = (entries - digit) >> 63 & 1
-		d[i] = digit - carry<<window
+		d[i] = int64(chunk&(2<<window-1)|1) - 1<<window
 	}
+	d[digits-1] += 1 << window // it has no window above it
 	return d
 }
 
-// choose sets q to the digit's multiple. It reads every entry and keeps one by a mask, so that
-// neither a branch nor an address depends on the digit. Zero keeps none, which leaves the neutral.
+// choose sets q to the digit's multiple. It reads every entry and keeps one by masks, so that
+// neither a branch nor an address depends on the digit.
 //
 //go:norace
-func (r *row) choose(q *Affine, digit int64) {
+func (r *row) choose(q *affine, digit int64) {
 	sign := digit >> 63
-	size := (digit ^ sign) - sign
-	var x0, x1, x2, x3, x4, u0, u1, u2, u3, u4 uint64
-	for i := range r {
-		e, keep := &r[i], uint64(((size^int64(i+1))-1)>>63)
-		x0 |= e.x[0] & keep
-		x1 |= e.x[1] & keep
-		x2 |= e.x[2] & keep
-		x3 |= e.x[3] & keep
-		x4 |= e.x[4] & keep
-		u0 |= e.u[0] & keep
-		u1 |= e.u[1] & keep
-		u2 |= e.u[2] & keep
-		u3 |= e.u[3] & keep
-		u4 |= e.u[4] & keep
-	}
-	q.x = quintic.Element{x0, x1, x2, x3, x4}
-	q.u = quintic.Element{u0, u1, u2, u3, u4}
-	for i, c := range q.u {
-		q.u[i] = field.Sub(c&^uint64(sign), c&uint64(sign))
+	index := (digit ^ sign) >> 1
+	place, group := index&3, index>>2
+	p0, p1, p2 := atMost(place, 0), atMost(place, 1), atMost(place, 2)
+	g0, g1, g2, g3 := atMost(group, 0), atMost(group^1, 0), atMost(group^2, 0), atMost(group^3, 0)
+	for i := range q.x {
+		x, y := &r.x[i], &r.y[i]
+		q.x[i] = x[0].pick(p0, p1, p2)&g0 | x[1].pick(p0, p1, p2)&g1 | x[2].pick(p0, p1, p2)&g2 | x[3].pick(p0, p1, p2)&g3
+		c := y[0].pick(p0, p1, p2)&g0 | y[1].pick(p0, p1, p2)&g1 | y[2].pick(p0, p1, p2)&g2 | y[3].pick(p0, p1, p2)&g3
+		q.y[i] = field.Sub(c&^uint64(sign), c&uint64(sign))
 	}
 }
 
-//go:norace
-func (r *row) addPublic(p *Point, digit int64) {
-	switch {
-	case digit > 0:
-		p.add(&r[digit-1])
-	case digit < 0:
-		q := r[-digit-1]
-		q.u.Sub(&quintic.Element{}, &q.u)
-		p.add(&q)
+// atMost returns all ones if a ≤ b, and otherwise zero.
+func atMost(a, b int64) uint64 { return uint64((a - b - 1) >> 63) }
+
+// column is the same word of all the entries of a row.
+type column [entries / 4]quad
+
+// quad holds four words, each but the last XORed with the next. A word is then the XOR of those from
+// its place on, and picking one takes two instructions a word, where masking each would take three.
+type quad [4]uint64
+
+// put stores an entry's word. Entries must come in order.
+func (c *column) put(index int, word uint64) {
+	q, place := &c[index/4], index%4
+	if q[place] = word; place > 0 {
+		q[place-1] ^= word
 	}
 }
+
+// pick returns one word. Mask pN says whether its place is at most N.
+func (q *quad) pick(p0, p1, p2 uint64) uint64 { return ((q[0]&p0^q[1])&p1^q[2])&p2 ^ q[3] }

@@ -41,6 +41,17 @@ func fold(high uint64, middle uint32, low uint64) Element {
 	return low - uint64(uint32(-borrow))
 }
 
+// Montgomery returns (hi·2^64 + lo)/2^64 modulo P, in fewer instructions than [Reduce]. The result
+// is reduced if hi is.
+func Montgomery(hi, lo uint64) uint64 {
+	multiple, _ := bits.Mul64(lo*inverse, P) // the multiple of P whose low word is lo
+	hi, borrow := bits.Sub64(hi, multiple, 0)
+	return hi - uint64(uint32(-borrow))
+}
+
+// inverse is 1/P mod 2^64. As a constant it would be compiled to a shift and an add, which is slower.
+var inverse uint64 = 1<<32 + 1
+
 // Scale returns a·small, for a factor below 2^32.
 func Scale(a, small uint64) Element {
 	hi, lo := bits.Mul64(a, small)
@@ -65,6 +76,14 @@ func (w Wide) Plus(a, b uint64) Wide {
 	lo, carry := bits.Add64(w.lo, lo, 0)
 	hi, carry = bits.Add64(w.hi, hi, carry)
 	top, _ := bits.Add64(w.top, 0, carry)
+	return Wide{lo, hi, top}
+}
+
+// Double returns 2·w.
+func (w Wide) Double() Wide {
+	lo, carry := bits.Add64(w.lo, w.lo, 0)
+	hi, carry := bits.Add64(w.hi, w.hi, carry)
+	top, _ := bits.Add64(w.top, w.top, carry)
 	return Wide{lo, hi, top}
 }
 

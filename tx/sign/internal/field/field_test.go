@@ -47,6 +47,8 @@ func TestOperationsAgreeWithBigIntegers(t *testing.T) {
 		check("Mul", Mul(x, y), product(x, y))
 		check("Scale", Scale(x, y&math.MaxUint32), product(x, y&math.MaxUint32))
 		check("Reduce", Reduce(x, y), vectors.Integer(y, x))
+		check("Montgomery", Reduce(Montgomery(x, y), 0), vectors.Integer(y, x))
+		require.Less(t, Montgomery(a, y), uint64(P))
 		check("Join", Join(x>>4, y>>4), new(big.Int).Add(product(x>>4, 1<<32), num(y>>4)))
 		if a != 0 {
 			check("Inverse", Mul(a, Inverse(a)), num(1))
@@ -58,6 +60,7 @@ func TestOperationsAgreeWithBigIntegers(t *testing.T) {
 			wide = wide.Plus(c, d)
 			want.Add(want, product(c, d))
 		}
+		check("Double", wide.Double().Reduce(), new(big.Int).Lsh(want, 1))
 		check("Wide", wide.Reduce(), want)
 	}
 }

@@ -1,7 +1,7 @@
 // Package quintic is the degree-five extension of the Goldilocks field, F[z]/(z^5 − 3).
 //
 // Everything but Sqrt and FromBytes runs in constant time. Methods store their result in the
-// receiver, which may also be an operand. The hot ones opt out of the race detector: they touch
+// receiver, which may also be an operand, except in MulBy. The hot ones opt out of the race detector: they touch
 // only their callers' locals and finished tables, and it would slow them many times over.
 package quintic
 
@@ -58,14 +58,51 @@ func (e *Element) Sub(a, b *Element) {
 //
 //go:norace
 func (e *Element) Mul(a, b *Element) {
-	// Terms of degree five and up wrap around, tripled.
-	t1, t2, t3, t4 := field.Scale(b[1], 3), field.Scale(b[2], 3), field.Scale(b[3], 3), field.Scale(b[4], 3)
-	c0 := field.Product(a[0], b[0]).Plus(a[1], t4).Plus(a[2], t3).Plus(a[3], t2).Plus(a[4], t1).Reduce()
-	c1 := field.Product(a[0], b[1]).Plus(a[1], b[0]).Plus(a[2], t4).Plus(a[3], t3).Plus(a[4], t2).Reduce()
-	c2 := field.Product(a[0], b[2]).Plus(a[1], b[1]).Plus(a[2], b[0]).Plus(a[3], t4).Plus(a[4], t3).Reduce()
-	c3 := field.Product(a[0], b[3]).Plus(a[1], b[2]).Plus(a[2], b[1]).Plus(a[3], b[0]).Plus(a[4], t4).Reduce()
-	c4 := field.Product(a[0], b[4]).Plus(a[1], b[3]).Plus(a[2], b[2]).Plus(a[3], b[1]).Plus(a[4], b[0]).Reduce()
-	e[0], e[1], e[2], e[3], e[4] = c0, c1, c2, c3, c4
+	var f Factor
+	f.Set(b)
+	e.MulBy(&Element{a[0], a[1], a[2], a[3], a[4]}, &f)
+}
+
+// Factor is an element that is ready to multiply by, for when it is used more than once.
+type Factor struct {
+	c       Element
+	tripled Element // since z^5 = 3, terms of degree five and up wrap around tripled
+}
+
+// Set makes f stand for a.
+//
+//go:norace
+func (f *Factor) Set(a *Element) {
+	f.c[0] = a[0]
+	f.c[1], f.tripled[1] = a[1], field.Scale(a[1], 3)
+	f.c[2], f.tripled[2] = a[2], field.Scale(a[2], 3)
+	f.c[3], f.tripled[3] = a[3], field.Scale(a[3], 3)
+	f.c[4], f.tripled[4] = a[4], field.Scale(a[4], 3)
+}
+
+// MulBy sets e to a·f. Here e must not be a: storing each coefficient before loading the next one's
+// operands keeps the compiler from running out of registers.
+//
+//go:norace
+func (e *Element) MulBy(a *Element, f *Factor) {
+	b, t := &f.c, &f.tripled
+	e[0] = field.Product(b[0], a[0]).Plus(t[4], a[1]).Plus(t[3], a[2]).Plus(t[2], a[3]).Plus(t[1], a[4]).Reduce()
+	e[1] = field.Product(b[1], a[0]).Plus(b[0], a[1]).Plus(t[4], a[2]).Plus(t[3], a[3]).Plus(t[2], a[4]).Reduce()
+	e[2] = field.Product(b[2], a[0]).Plus(b[1], a[1]).Plus(b[0], a[2]).Plus(t[4], a[3]).Plus(t[3], a[4]).Reduce()
+	e[3] = field.Product(b[3], a[0]).Plus(b[2], a[1]).Plus(b[1], a[2]).Plus(b[0], a[3]).Plus(t[4], a[4]).Reduce()
+	e[4] = field.Product(b[4], a[0]).Plus(b[3], a[1]).Plus(b[2], a[2]).Plus(b[1], a[3]).Plus(b[0], a[4]).Reduce()
+}
+
+// Square sets e to f².
+//
+//go:norace
+func (e *Element) Square(f *Factor) {
+	a, t := &f.c, &f.tripled
+	e[0] = field.Product(a[1], t[4]).Plus(a[2], t[3]).Double().Plus(a[0], a[0]).Reduce()
+	e[1] = field.Product(a[0], a[1]).Plus(a[2], t[4]).Double().Plus(a[3], t[3]).Reduce()
+	e[2] = field.Product(a[0], a[2]).Plus(a[3], t[4]).Double().Plus(a[1], a[1]).Reduce()
+	e[3] = field.Product(a[0], a[3]).Plus(a[1], a[2]).Double().Plus(a[4], t[4]).Reduce()
+	e[4] = field.Product(a[0], a[4]).Plus(a[1], a[3]).Double().Plus(a[2], a[2]).Reduce()
 }
 
 // MulZ sets e to a·small·z, for a factor below 2^30.
@@ -108,7 +145,9 @@ func (e *Element) Sqrt(a *Element) bool {
 			y.Mul(&y, a)
 		}
 	}
-	v, y3 := y.frobenius(1), y.frobenius(3)
+	var v, y3 Element
+	v.frobenius(&y, 1)
+	y3.frobenius(&y, 3)
 	v.Mul(&v, &y3)
 	v.Inverse(&v)
 	e.Scale(&v, root)
@@ -117,21 +156,26 @@ func (e *Element) Sqrt(a *Element) bool {
 
 // norm returns the product of e's four other conjugates, and that times e, which lies in the base field.
 func (e *Element) norm() (Element, field.Element) {
-	conjugates, rest := e.frobenius(1), e.frobenius(2)
+	var conjugates, rest Element
+	conjugates.frobenius(e, 1)
+	rest.frobenius(e, 2)
 	conjugates.Mul(&conjugates, &rest)
-	rest = conjugates.frobenius(2)
+	rest.frobenius(&conjugates, 2)
 	conjugates.Mul(&conjugates, &rest)
-	rest.Mul(&conjugates, e)
-	return conjugates, rest[0]
+	wrapped := field.Product(e[1], conjugates[4]).Plus(e[2], conjugates[3]).Plus(e[3], conjugates[2]).Plus(e[4], conjugates[1])
+	return conjugates, field.Product(e[0], conjugates[0]).Plus(wrapped.Reduce(), 3).Reduce()
 }
 
 // fifthRoots holds the powers of 3^((P−1)/5).
 var fifthRoots = [5]field.Element{1, 1041288259238279555, 15820824984080659046, 211587555138949697, 1373043270956696022}
 
-// frobenius returns e^(P^n).
-func (e *Element) frobenius(n int) (f Element) {
-	for i := range f {
-		f[i] = field.Mul(e[i], fifthRoots[i*n%5])
-	}
-	return f
+// frobenius sets e to a^(P^n).
+//
+//go:norace
+func (e *Element) frobenius(a *Element, n uint) {
+	e[0] = a[0]
+	e[1] = field.Mul(a[1], fifthRoots[n%5])
+	e[2] = field.Mul(a[2], fifthRoots[2*n%5])
+	e[3] = field.Mul(a[3], fifthRoots[3*n%5])
+	e[4] = field.Mul(a[4], fifthRoots[4*n%5])
 }

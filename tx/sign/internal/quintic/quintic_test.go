@@ -34,7 +34,9 @@ func TestOperationsMatchTheOfficialSigner(t *testing.T) {
 		require.Equal(t, element(v.Sub), apply((*Element).Sub, a, b))
 		require.Equal(t, element(v.Mul), apply((*Element).Mul, a, b))
 		require.Equal(t, element(v.Square), apply((*Element).Mul, a, a))
-		require.Equal(t, element(v.Frobenius), a.frobenius(1))
+		var conjugate Element
+		conjugate.frobenius(&a, 1)
+		require.Equal(t, element(v.Frobenius), conjugate)
 
 		var e Element
 		e.Inverse(&a)
@@ -70,7 +72,13 @@ func TestOperationsAgreeWithBigIntegers(t *testing.T) {
 		a, b := Element(random.Below(field.P)), Element(random.Below(field.P))
 		require.Equal(t, schoolbook(a, b), apply((*Element).Mul, a, b))
 
+		var f Factor
+		f.Set(&a)
 		e := a
+		e.Square(&f)
+		require.Equal(t, schoolbook(a, a), e)
+
+		e = a
 		e.MulZ(&e, 263)
 		require.Equal(t, schoolbook(a, Element{0, 263}), e)
 

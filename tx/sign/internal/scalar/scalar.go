@@ -61,6 +61,16 @@ func Sub(a, b Scalar) Scalar {
 	return a
 }
 
+// Odd returns s if that is odd, and otherwise s + n, which still fits five words.
+func (s Scalar) Odd() (words [5]uint64) {
+	even := s[0]&1 - 1
+	var carry uint64
+	for i := range s {
+		words[i], carry = bits.Add64(s[i], order[i]&even, carry)
+	}
+	return words
+}
+
 func add(a, b Scalar) Scalar { return Sub(a, Sub(Scalar{}, b)) }
 
 // Mul returns a·b.
