@@ -70,6 +70,7 @@ type attempt = nonce.Ticket[signing]
 type signing struct {
 	action  *Action
 	key     *key
+	flight  *flight // until it is answered
 	hash    sign.Hash
 	turn    int64
 	at      time.Time
@@ -146,9 +147,17 @@ func (a *Action) latest() (at *attempt) {
 	return at
 }
 
-func (a *Action) any(test func(nonce.Fate) bool) bool {
-	return slices.ContainsFunc(a.attempts, func(at *attempt) bool { return test(at.Fate) })
+// count returns how many of the action's attempts have a fate that passes a test.
+func (a *Action) count(test func(nonce.Fate) bool) (n int) {
+	for _, at := range a.attempts {
+		if test(at.Fate) {
+			n++
+		}
+	}
+	return n
 }
+
+func (a *Action) any(test func(nonce.Fate) bool) bool { return a.count(test) > 0 }
 
 // inDoubt reports whether some attempt has had an effect, or may have, or may yet.
 func (a *Action) inDoubt() bool { return a.any(func(f nonce.Fate) bool { return !f.DidNothing() }) }

@@ -213,7 +213,7 @@ func (t *Trader) keyFor(j *job, now time.Time) (best *key) {
 	case on == nil || !on.signs(j):
 	case on.fits(j, now):
 		return on
-	case !j.role.getsOut():
+	case !j.role.getsOut(), on.open() && (on.claimed || on.signing && !on.foreign()): // it is only busy
 		return nil
 	}
 	for _, k := range t.keys {

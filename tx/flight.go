@@ -56,16 +56,13 @@ func (t *Trader) assignNonces(c choice, jobs []*job, permit budget.Permit) *flig
 		j.flight, j.tries = f, j.tries+1
 		n, volume = n+int64(len(j.actions)), volume+j.volume()
 	}
-	if k.nonces.Out() == 0 {
-		k.flights = k.flights[:0]
-	}
 	if k.open() {
 		f.send = k.nonces.Take(int(n), t.streams.txs.watch())
 	} else {
 		f.send = k.nonces.Guess(venueNow.UnixMilli(), t.streams.txs.watch())
 		k.guesses.try(now, 20*time.Millisecond, time.Second)
 	}
-	k.flights, f.volume = append(k.flights, f), t.cfg.Budget.ClaimVolume(volume, f.batch())
+	f.volume = t.cfg.Budget.ClaimVolume(volume, f.batch())
 
 	f.txs = make([]sign.Tx, 0, n)
 	for _, j := range jobs {
@@ -76,7 +73,7 @@ func (t *Trader) assignNonces(c choice, jobs []*job, permit budget.Permit) *flig
 				ExpiredAt: venueNow.Add(t.cfg.Lifetime).UnixMilli(), Body: a.body(venueNow), Attributes: a.attributes,
 			}
 			tx.Attributes.SkipNonce = at.Skip
-			at.Tx = signing{action: a, key: k, hash: tx.Hash(), turn: t.turn(), at: now, venueAt: venueNow}
+			at.Tx = signing{action: a, key: k, flight: f, hash: tx.Hash(), turn: t.turn(), at: now, venueAt: venueNow}
 			f.txs, a.attempts, t.attempts[at.Tx.hash] = append(f.txs, tx), append(a.attempts, at), at
 			a.timeline.Admitted = now
 			t.leaving(a, k)
@@ -208,7 +205,6 @@ func (t *Trader) tellKey(f *flight, receipt model.Receipt, answer nonce.Answer, 
 	k, now := f.key, time.Now()
 	searching, due := k.nonces.State() == nonce.Searching, now
 	k.nonces.Answer(f.send, answer)
-	k.flights, k.answered = slices.DeleteFunc(k.flights, func(other *flight) bool { return other == f }), now
 	switch {
 	case answer == nonce.Yes:
 		k.readsTrail = false
@@ -243,10 +239,9 @@ func (t *Trader) tellKey(f *flight, receipt model.Receipt, answer nonce.Answer, 
 		k.contested = now
 	}
 	for i := range f.send.Tickets {
-		if at := &f.send.Tickets[i].Tx; answer == nonce.Yes {
-			at.due = due
-		} else {
-			at.due, at.lookups.next = due, now.Add(newsWait)
+		at := &f.send.Tickets[i].Tx
+		if at.flight, at.due = nil, due; answer != nonce.Yes {
+			at.lookups.next = now.Add(newsWait)
 		}
 	}
 }
@@ -286,22 +281,28 @@ func (t *Trader) turnBack(j *job, f *flight, answer nonce.Answer, err error) {
 func (t *Trader) repeatUnanswered(now time.Time) {
 	for _, f := range t.link.flights {
 		for _, j := range f.jobs {
-			patience := t.link.patience()
-			if !j.role.getsOut() { // its copies may all arrive
-				patience <<= min(j.tries-1, 4)
-			}
 			switch {
 			case j.flight != f:
 			case j.executed():
 				t.finish(j, nil)
-			case j.role.repeatable() && j.lane < orderLane && !j.batch && now.Sub(f.written) >= patience:
-				if j.role.getsOut() { // older answers that trickle in must not keep it on this way
-					f.key.answered = time.Time{}
-				}
+			case j.role.repeatable() && j.lane < orderLane && !j.batch && now.Sub(f.written) >= t.patienceWith(j):
 				t.retry(j, errNoAnswer)
 			}
 		}
 	}
+}
+
+// patienceWith returns how long an urgent job waits for an answer before it is sent again. Each copy
+// of a heartbeat may arrive and spend quota, so those slow down, and all the more while the switch is armed.
+func (t *Trader) patienceWith(j *job) time.Duration {
+	times := 1
+	if j.role == schedule {
+		times = min(j.actions[0].count(nonce.Fate.MayExecute), 3)
+		if times > 1 && !t.deadMan.armed.IsZero() {
+			return t.cfg.Budget.Budget().AnswerTimeout()
+		}
+	}
+	return time.Duration(max(times, 1)) * t.link.patience()
 }
 
 // retry puts a job back in its place, unless it may not be sent again.

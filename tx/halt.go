@@ -42,7 +42,6 @@ func (t *Trader) Halt(ctx context.Context) error {
 	h, began := &t.halt, time.Now()
 	h.on, h.calls, h.began = true, h.calls+1, t.turn()
 	defer func() { h.calls-- }()
-	t.reconciler.hurry()
 	for {
 		if err := t.clearBook(ctx); err != nil {
 			return fmt.Errorf("tx: halt is not confirmed: %w", err)

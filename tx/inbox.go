@@ -56,6 +56,10 @@ func (s *stream) enter(state streamState) {
 	}
 }
 
+// never is a time that no update reaches, for a stream that only a snapshot can put right.
+var never = time.Unix(1<<40, 0)
+
+// missed records that the stream has not shown a change that the venue made at some time.
 func (s *stream) missed(at time.Time) {
 	if s.enter(streamBehind); at.After(s.mark) {
 		s.mark = at
@@ -98,7 +102,7 @@ func (t *Trader) checkStreams(now time.Time) {
 		}
 	}
 	if s.orders.live() && t.orders.any(func(o *Order) bool { return t.mayHaveFilledUnseen(o, now) }) {
-		s.orders.missed(t.clock.Now().Add(time.Hour)) // only a snapshot will do
+		s.orders.missed(never)
 	}
 	if t.positions.awaited(now.Add(-time.Second)) {
 		probe, s.late = probe || now.Sub(s.probedAt) > verdict, s.late || t.positions.awaited(now.Add(-2*newsWait))
@@ -153,6 +157,7 @@ func (in Inbox) Orders(rows []model.Order, snapshot bool) {
 		case o.watched == stream.stretch:
 		case o.phase == life.Live && o.watched != 0: // the stream had shown it, so the snapshot is not too old to have it
 			o.move(life.Remove)
+			t.reconciler.droppedAt = now
 		default:
 			o.move(life.Omit)
 		}

@@ -31,8 +31,6 @@ func (k Key) Format(f fmt.State, _ rune) { _, _ = fmt.Fprintf(f, "API key %d", k
 type key struct {
 	Key
 	nonces    *nonce.Sequence[signing]
-	flights   []*flight // those whose answers the sequence awaits, oldest first
-	answered  time.Time // when the latest answer came
 	accepted  *attempt  // the latest that was
 	contested time.Time // when a nonce was last wrong for no reason of ours
 	lastRead  int64     // the highest nonce that a halt has read
@@ -53,6 +51,16 @@ type key struct {
 
 func (k *key) open() bool { return k.nonces.State() == nonce.Open }
 
+// awaited returns the oldest and the newest flight whose answers the key needs, or nil.
+func (k *key) awaited() (oldest, newest *flight) {
+	if sends := k.nonces.Awaited(); len(sends) > 0 {
+		return sends[0].Tickets[0].Tx.flight, sends[len(sends)-1].Tickets[0].Tx.flight
+	}
+	return nil, nil
+}
+
+func (k *key) idle() bool { return len(k.nonces.Awaited()) == 0 }
+
 func (k *key) signs(j *job) bool { return !k.revoked && (j.maker || !k.MakerOnly) }
 
 // foreign reports whether the key's signer is the user's own, which may take any time.
@@ -64,7 +72,7 @@ func (k *key) foreign() bool {
 // available reports whether the key has a nonce for a lane. Getting out must not depend on REST, and
 // a wrong nonce does nothing, so the urgent lanes may guess.
 func (k *key) available(l lane, now time.Time) bool {
-	guess := l < orderLane && k.nonces.State() == nonce.Searching && k.nonces.Out() == 0 && k.guesses.due(now)
+	guess := l < orderLane && k.nonces.State() == nonce.Searching && k.idle() && k.guesses.due(now)
 	return (k.open() || guess) && !k.signing && !k.claimed && k.rest.due(now)
 }
 
@@ -89,24 +97,22 @@ func (k *key) safeAt(j *job, first int64) bool {
 // takes reports whether a job could go behind the key's flights. Only one socket keeps order. No
 // order goes behind one that is on its second try, or a run of bad orders would strand it each time.
 func (k *key) takes(j *job, socket *ws.Conn) bool {
-	if k.nonces.Out() == 0 {
-		return true
-	}
-	last := k.flights[len(k.flights)-1]
-	return socket != nil && last.socket == socket && (j.role.getsOut() || last.jobs[0].tries == 1 || last.jobs[0].role.getsOut())
+	_, last := k.awaited()
+	return last == nil || socket != nil && last.socket == socket && (j.role.getsOut() || last.jobs[0].tries == 1 || last.jobs[0].role.getsOut())
 }
 
 // rank is lowest for the key that suits a job best: sure of its nonce, the order's own, maker-only, idle.
 func (k *key) rank(j *job) (rank int) {
 	a := j.actions[0]
 	own := a.role == modify && a.targets[0].placed != nil && slices.ContainsFunc(a.targets[0].placed.attempts, func(at *attempt) bool { return at.Tx.key == k })
-	busy := k.nonces.Out() > 0 && k.flights[0].socket == nil
+	oldest, _ := k.awaited()
+	busy := oldest != nil && oldest.socket == nil
 	for _, good := range [...]bool{k.open(), own, !busy, k.MakerOnly} {
 		if rank *= 2; !good {
 			rank++
 		}
 	}
-	return rank<<20 + k.nonces.Out()
+	return rank<<20 + len(k.nonces.Awaited())
 }
 
 // passed reports whether the venue has since accepted a nonce no lower than an attempt's, and if that
@@ -139,8 +145,9 @@ func (t *Trader) demote(k *key, refusal error) {
 // tendKey gets a key that has stopped going again, and settles the attempts of which there is no news.
 func (t *Trader) tendKey(k *key, now time.Time) {
 	if t.queue.urgent() && k.silent(now.Add(-t.link.patience())) {
-		t.link.stalled(k.flights[0])
-		k.flights, k.guesses = nil, backoff{}
+		oldest, _ := k.awaited()
+		t.link.stalled(oldest)
+		k.guesses = backoff{}
 		k.nonces.Stall()
 		t.review(k)
 	}
@@ -168,7 +175,7 @@ func (t *Trader) tendKey(k *key, now time.Time) {
 			if l := t.fillerLane(at); l < need {
 				need, market = l, a.market
 			}
-			if k.accepted != nil && at.Fate == nonce.Lost && at.Nonce > k.nonces.Next() && overdue(at, k.accepted.Tx.at) && k.nonces.Out() == 0 {
+			if k.accepted != nil && at.Fate == nonce.Lost && at.Nonce > k.nonces.Next() && overdue(at, k.accepted.Tx.at) && k.idle() {
 				k.nonces.SkipAhead()
 			}
 		}
@@ -223,7 +230,7 @@ func (t *Trader) fill(k *key, l lane, market model.MarketID) {
 		}
 		t.veto(old.job, ErrSuperseded)
 	}
-	if slices.ContainsFunc(k.flights, func(f *flight) bool { return k.open() && f.send.Tickets[0].Fate == nonce.Sent }) {
+	if k.open() && !k.idle() {
 		return // that will do as well
 	}
 	if market == model.AllMarkets {
@@ -239,7 +246,8 @@ func (t *Trader) fill(k *key, l lane, market model.MarketID) {
 
 // silent reports whether the key has waited for an answer since some time, and had none.
 func (k *key) silent(since time.Time) bool {
-	return k.nonces.Out() > 0 && !k.signing && !k.flights[0].written.After(since) && !k.answered.After(since)
+	oldest, _ := k.awaited()
+	return oldest != nil && !k.signing && !oldest.written.After(since)
 }
 
 // readNonce asks the venue for a key's next nonce. The lock is not held.

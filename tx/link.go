@@ -46,8 +46,8 @@ type link struct {
 	ambiguous  *ws.Conn // a socket on which an answer is overdue, and could be taken for another's
 
 	roundTrip   time.Duration // smoothed
-	stalledAt   [2]time.Time  // by way: when it last left a send unanswered
-	muteSockets int           // how many in a row have been closed for that
+	avoidUntil  time.Time     // the socket has left a send unanswered, so until then HTTP is preferred
+	muteSockets int           // how many in a row have been closed for answering no send
 
 	syncing  bool // sends wait for the venue's time
 	syncedAt time.Time
@@ -58,13 +58,13 @@ func newLink(t *Trader) link { return link{t: t, flights: map[uint64]*flight{}} 
 
 // via returns the way that is likelier to work.
 func (l *link) via() budget.Via {
-	stalled := l.stalledAt[budget.Socket]
-	avoided := stalled.After(l.stalledAt[budget.HTTP]) && time.Since(stalled) < avoidFor
-	if (l.socket == nil || avoided) && (l.socketFor(budget.Socket) == nil || !l.t.cfg.Budget.Budget().Banned()) {
+	if (l.socket == nil || l.avoidsSocket()) && (l.socketFor(budget.Socket) == nil || !l.t.cfg.Budget.Budget().Banned()) {
 		return budget.HTTP
 	}
 	return budget.Socket
 }
+
+func (l *link) avoidsSocket() bool { return !l.avoidUntil.IsZero() && time.Now().Before(l.avoidUntil) }
 
 func (l *link) socketFor(via budget.Via) *ws.Conn {
 	if via == budget.Socket {
@@ -73,19 +73,16 @@ func (l *link) socketFor(via budget.Via) *ws.Conn {
 	return nil
 }
 
-func (f *flight) via() budget.Via {
-	if f.socket != nil {
-		return budget.Socket
-	}
-	return budget.HTTP
-}
-
 // patience is how long something urgent waits for an answer before it tries another way.
 func (l *link) patience() time.Duration { return time.Second + 2*l.roundTrip }
 
+// stalled turns sends to the other way than that of a flight which has had no answer.
 func (l *link) stalled(f *flight) {
-	if f.socket == nil || f.socket == l.socket {
-		l.stalledAt[f.via()] = time.Now()
+	switch f.socket {
+	case nil:
+		l.avoidUntil = time.Time{}
+	case l.socket:
+		l.avoidUntil = time.Now().Add(avoidFor)
 	}
 }
 
@@ -96,10 +93,12 @@ func (l *link) done(f *flight, err error) {
 	}
 	switch {
 	case err == nil || errors.Is(err, model.ErrRefused):
-		if stalled := &l.stalledAt[f.via()]; f.socket != nil && !stalled.IsZero() && time.Since(f.written) > l.patience() {
-			*stalled = time.Now().Add(slowFor - avoidFor)
-		} else {
-			*stalled = time.Time{}
+		switch {
+		case f.socket == nil || f.socket != l.socket || !l.avoidsSocket():
+		case time.Since(f.written) > l.patience():
+			l.avoidUntil = time.Now().Add(slowFor)
+		default:
+			l.avoidUntil = time.Time{}
 		}
 		if !f.jobs[0].finished { // if news came sooner by another way, this way is slow and not the network
 			l.roundTrip += (min(time.Since(f.written), l.roundTrip+time.Second) - l.roundTrip) / 8
@@ -135,7 +134,7 @@ func (l *link) keep(tried func()) {
 		defer t.kick()
 		if e.Kind == ws.Opened {
 			if l.socket, l.logged = e.Conn, false; l.muteSockets < 2 { // a socket can look well and answer no send
-				l.stalledAt[budget.Socket] = time.Time{}
+				l.avoidUntil = time.Time{}
 			}
 			return
 		}

@@ -163,8 +163,15 @@ func (t *Trader) observe(row *model.Order, from source, at time.Time) {
 			o.state = *row
 		}
 		t.track(o, life.Live)
-	case o.phase == life.Ended, o.phase == life.Gone && from == fromRead && !row.Final():
+	case o.phase == life.Ended:
 		return
+	case o.phase == life.Gone && from == fromRead && !row.Final(): // most likely the read trails
+		if stream.live() && o.watched != stream.watch() && at.After(stream.since) { // but the snapshot may be wrong
+			stream.missed(never)
+		}
+		return
+	case o.phase == life.Gone && from == fromSnapshot:
+		o.move(life.Restore)
 	}
 
 	known, shown := &o.state, o.state.Status != model.OrderInProgress

@@ -36,10 +36,10 @@ type reconciler struct {
 	next        int                      // the question whose turn it is
 	failures    backoff                  // of reads in a row that have failed
 	unreachable bool                     // the latest failed for another reason than our own budget
-	interrupt   context.CancelFunc
-	listedAt    time.Time // when the latest list of open orders was asked for
-	triedAt     time.Time // and the latest that may have failed
-	positionsAt time.Time // likewise
+	listedAt    time.Time                // when the latest list of open orders was asked for
+	triedAt     time.Time                // and the latest that may have failed
+	positionsAt time.Time                // likewise
+	droppedAt   time.Time                // when a snapshot last lacked an order, which a list then has to bear out
 
 	positionReads backoff
 	quotaReads    backoff
@@ -51,7 +51,7 @@ func newReconciler(t *Trader) reconciler {
 	standard, _ := ratelimit.New(ratelimit.PerMinute(4).WithBurst(4)) // both are valid
 	weighted, _ := ratelimit.New(ratelimit.PerMinute(30).WithBurst(10))
 	return reconciler{
-		t: t, standard: standard, weighted: weighted, interrupt: func() {},
+		t: t, standard: standard, weighted: weighted,
 		absent: map[consts.Endpoint]time.Time{}, served: map[consts.Endpoint]bool{},
 	}
 }
@@ -71,31 +71,34 @@ var questions = [...]func(*reconciler, context.Context, time.Time){
 }
 
 // round gives each question a turn, for as long as the allowance lasts. It frees the lock while it reads.
-func (r *reconciler) round(now time.Time) {
-	t := r.t
-	ctx, interrupt := context.WithCancel(t.alive)
-	defer interrupt()
-	r.interrupt = interrupt
-	defer t.kick()
-	// A halt and a heartbeat cannot return without these, so they are outside the allowance. But
-	// while reads fail, they must leave some budget for when they work again.
-	if r.unreachable && !r.failures.due(now) {
-		return
-	}
-	if t.halt.calls > 0 {
-		r.lookUp(budget.WithPriority(ctx, budget.Cancel), now, r.confirmsHalt)
-		r.askForHalt(ctx, now)
-	}
-	r.lookUp(budget.WithPriority(ctx, budget.Protective), now, func(a *Action) bool { return a == t.deadMan.send })
+func (r *reconciler) round(time.Time) {
 	for range questions {
-		if allowance, _ := r.pace(); ctx.Err() != nil || !r.failures.due(time.Now()) || allowance.Remaining() == 0 {
+		if allowance, _ := r.pace(); r.t.closed || !r.failures.due(time.Now()) || allowance.Remaining() == 0 {
 			break
 		}
 		ask := questions[r.next]
 		r.next = (r.next + 1) % len(questions)
-		ask(r, ctx, time.Now())
+		ask(r, r.t.alive, time.Now())
 	}
 }
+
+// confirmSwitch looks up a heartbeat of which there is no news. Its caller waits for that, so it is outside the allowance.
+func (r *reconciler) confirmSwitch(now time.Time) {
+	if a := r.t.deadMan.send; a != nil && !a.done && r.worthTrying(now) {
+		r.lookUp(budget.WithPriority(r.t.alive, budget.Protective), now, func(other *Action) bool { return other == a })
+	}
+}
+
+// confirmHalt makes the reads that a halt waits for, outside the allowance.
+func (r *reconciler) confirmHalt(now time.Time) {
+	if r.t.halt.calls > 0 && r.worthTrying(now) {
+		r.lookUp(budget.WithPriority(r.t.alive, budget.Cancel), now, r.confirmsHalt)
+		r.askForHalt(r.t.alive, now)
+	}
+}
+
+// worthTrying spaces out even the urgent reads while reads fail, to leave some budget for when they work again.
+func (r *reconciler) worthTrying(now time.Time) bool { return !r.unreachable || r.failures.due(now) }
 
 // confirmsHalt reports whether an action's outcome could show that a halt is complete.
 func (r *reconciler) confirmsHalt(a *Action) bool {
@@ -115,9 +118,6 @@ func (r *reconciler) askForHalt(ctx context.Context, now time.Time) {
 		_ = r.list(budget.WithPriority(ctx, priority)) // it is logged, and tried again
 	}
 }
-
-// hurry ends a read that may be waiting for budget, so that a halt's can go first.
-func (r *reconciler) hurry() { r.interrupt() }
 
 var errAbsent = errors.New("the venue lacks the endpoint")
 
@@ -139,6 +139,7 @@ func (r *reconciler) read(ctx context.Context, endpoint consts.Endpoint, get fun
 	timed, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	t.unlocked(func() { err = get(timed) })
+	defer t.kick()
 	switch {
 	case err == nil || endpoint == consts.Tx && errors.Is(err, model.ErrNotFound):
 		r.served[endpoint], r.failures, r.unreachable = true, backoff{}, false
@@ -188,7 +189,8 @@ func (r *reconciler) askOpenOrders(ctx context.Context, now time.Time) {
 	unclear := t.orders.list(func(o *Order) bool {
 		return r.unclear(o, now) && (o.phase < life.Missing && !o.immediate || o.phase == life.Missing && o.searched > o.listed)
 	})
-	if r.lacks(consts.AccountActiveOrders) || len(unclear) == 0 && (len(t.orders.open) == 0 || !r.polls(&t.streams.orders, r.triedAt, now)) {
+	poll := len(t.orders.open) > 0 && r.polls(&t.streams.orders, r.triedAt, now)
+	if r.lacks(consts.AccountActiveOrders) || len(unclear) == 0 && !poll && !r.droppedAt.After(r.listedAt) {
 		return
 	}
 	for _, o := range unclear {

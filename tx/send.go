@@ -96,8 +96,11 @@ func (t *Trader) awaitJob(ctx context.Context, j *job) error {
 		t.veto(j, cause)
 		t.kick()
 	}
-	if j.finished {
+	switch {
+	case j.finished:
 		return j.err
+	case j.tries == 0: // another caller still waits for it
+		return model.NotSent(cause)
 	}
 	return j.unknown(cause)
 }

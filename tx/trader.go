@@ -81,8 +81,10 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 		return nil, fmt.Errorf("tx: %w", err)
 	}
 	<-dialing.Done()
-	t.running.Go(func() { t.every(tick, t.converge) })
-	t.running.Go(func() { t.every(tick, t.reconciler.round) })
+	r := &t.reconciler // its reads can wait long, so no loop of them shares a goroutine with a more urgent one
+	for _, step := range [...]func(time.Time){t.converge, r.confirmHalt, r.confirmSwitch, r.round} {
+		t.running.Go(func() { t.every(tick, step) })
+	}
 	return t, nil
 }
 

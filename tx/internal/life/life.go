@@ -21,12 +21,13 @@ type Event uint8
 
 // The events.
 const (
-	Leave  Event = iota // a copy was signed
-	Return              // every copy did nothing
-	Show                // the venue showed it open
-	Omit                // a list of open orders lacks it
-	Remove              // there is proof that it is off the book
-	End                 // the venue showed its final state, or it will never be placed
+	Leave   Event = iota // a copy was signed
+	Return               // every copy did nothing
+	Show                 // the venue showed it open
+	Omit                 // a list of open orders lacks it
+	Remove               // there is proof that it is off the book
+	Restore              // a later snapshot has it after all
+	End                  // the venue showed its final state, or it will never be placed
 	events
 )
 
@@ -35,7 +36,7 @@ var transitions = [Ended + 1][events]Phase{
 	Sent:    {Return: Queued, Show: Live, Omit: Missing, Remove: Gone, End: Ended},
 	Live:    {Omit: Missing, Remove: Gone, End: Ended},
 	Missing: {Return: Queued, Show: Live, Remove: Gone, End: Ended},
-	Gone:    {End: Ended}, // a list that shows it open is out of date
+	Gone:    {Restore: Live, End: Ended}, // a list that shows it open is out of date
 }
 
 // After returns the phase that an event leads to.

@@ -116,7 +116,7 @@ func (w *world) steps() (steps []step) {
 		add("stream", 0, false, w.deliver)
 		add("gap in the stream", 0, true, func() { w.stream, w.watch = nil, w.watch+1 })
 	}
-	if w.key.Out() > 0 {
+	if len(w.key.Awaited()) > 0 {
 		add("stall", 0, true, w.stall)
 	} else if w.key.State() == Searching {
 		add("read", 0, false, func() { w.key.Read(w.next) })
@@ -140,7 +140,7 @@ func (w *world) take(s step) {
 
 func (w *world) maySign(c *call) bool {
 	if w.key.State() != Open {
-		return c.cancel && w.key.State() == Searching && w.key.Out() == 0
+		return c.cancel && w.key.State() == Searching && len(w.key.Awaited()) == 0
 	}
 	return c.cancel || !slices.ContainsFunc(c.tickets, func(t *Ticket[int]) bool { return !w.key.Excludes(t, w.key.Next()) })
 }
@@ -253,7 +253,7 @@ func (w *world) fingerprint() string {
 		}
 	}
 	s := w.key
-	put(int64(s.state), int64(s.out), s.next, s.accepted, s.executed, s.high, s.lost, s.wrong, s.wrongBefore, s.skipTo, bit(s.noSkip), int64(len(s.guesses)))
+	put(int64(s.state), s.next, s.accepted, s.executed, s.high, s.lost, s.wrong, s.wrongBefore, s.skipTo, bit(s.noSkip), int64(len(s.guesses)))
 	put(s.guesses...)
 	put(int64(w.faults), w.next, w.executed, bit(w.rivalled), int64(len(w.queue)), int64(len(w.stream)), int64(len(w.messages)))
 	for _, c := range w.calls {
@@ -264,7 +264,7 @@ func (w *world) fingerprint() string {
 		put(int64(slices.Index(w.calls, m.call)), int64(m.place), bit(m.answered), bit(m.executed), t.Nonce, bit(t.Skip), int64(t.Fate))
 		put(int64(slices.Index(w.queue, m)), int64(slices.Index(w.stream, news{t.Nonce, m})), bit(t.watch == w.watch))
 		if put(bit(m.send.answered != 0)); !m.answered {
-			put(int64(m.answer), bit(m.send.round == s.round), bit(m.send.reuses))
+			put(int64(m.answer), bit(m.send.round == s.round), bit(slices.Contains(s.awaited, m.send)), bit(m.send.reuses))
 			for _, other := range w.messages {
 				put(bit(other.send.answered != 0 && other.send.answered < m.send.taken))
 			}

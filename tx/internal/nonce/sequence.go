@@ -37,10 +37,10 @@ const none = -1
 
 // Sequence is one key's nonces. T is what the caller keeps with each ticket.
 type Sequence[T any] struct {
-	state State
-	round int // rises whenever the count starts afresh, so that older answers cannot stop the key
-	out   int // unanswered sends of this round
-	count int // of events, to order them
+	state   State
+	round   int        // rises whenever the count starts afresh, so that older answers cannot stop the key
+	awaited []*Send[T] // the sends of this round whose answers can still tell the count, oldest first
+	events  int        // how many there have been, to order them
 
 	next     int64
 	accepted int64 // every nonce below it was accepted
@@ -69,8 +69,9 @@ func New[T any](next int64) *Sequence[T] {
 // State returns the state.
 func (s *Sequence[T]) State() State { return s.state }
 
-// Out returns how many sends await their answers.
-func (s *Sequence[T]) Out() int { return s.out }
+// Awaited returns the sends whose answers the sequence needs, oldest first. It needs none from a send
+// whose nonces are known to be used. Any change to s invalidates the list.
+func (s *Sequence[T]) Awaited() []*Send[T] { return s.awaited }
 
 // Next returns the nonce that Take would give.
 func (s *Sequence[T]) Next() int64 { return max(s.next, s.skipTo) }
@@ -132,9 +133,9 @@ func (s *Sequence[T]) candidates() []int64 {
 }
 
 func (s *Sequence[T]) issue(nonce int64, skip bool, n int, w Watch) *Send[T] {
-	s.count++
-	s.out++
-	send := &Send[T]{Tickets: make([]Ticket[T], n), sequence: s, round: s.round, taken: s.count, reuses: nonce < s.high}
+	s.events++
+	send := &Send[T]{Tickets: make([]Ticket[T], n), sequence: s, round: s.round, taken: s.events, reuses: nonce < s.high}
+	s.awaited = append(s.awaited, send)
 	for i := range send.Tickets {
 		send.Tickets[i] = Ticket[T]{Nonce: nonce + int64(i), Skip: skip && i == 0, Fate: Sent, send: send, watch: w}
 		s.open = append(s.open, &send.Tickets[i])
@@ -155,10 +156,10 @@ func (s *Sequence[T]) SkipAhead() {
 
 // Answer takes in the reply to a send. Each send gets one.
 func (s *Sequence[T]) Answer(send *Send[T], a Answer) {
-	s.count++
+	s.events++
 	first := send.first()
 	if a != Silence {
-		send.answered = s.count
+		send.answered = s.events
 	}
 	for i := range send.Tickets {
 		s.apply(&send.Tickets[i], [...]event{Yes: accept, No: refuse, Duplicate: dispute, WrongNonce: dispute, Silence: lose}[a])
@@ -169,10 +170,11 @@ func (s *Sequence[T]) Answer(send *Send[T], a Answer) {
 	case a == WrongNonce && first.Skip:
 		s.noSkip, s.skipTo = true, 0
 	}
-	if send.round == s.round {
-		s.out--
+	if i := slices.Index(s.awaited, send); i >= 0 {
+		s.awaited = slices.Delete(s.awaited, i, i+1)
 		s.step(send, a)
-	} else if a == Yes {
+	}
+	if a == Yes {
 		s.advance(send.end())
 	}
 }
@@ -196,10 +198,11 @@ func (s *Sequence[T]) learnFrom(send *Send[T]) {
 // step moves the state by the answer to a send of this round.
 func (s *Sequence[T]) step(send *Send[T], a Answer) {
 	switch first := send.first(); {
-	case a == Yes && s.state == Searching:
-		s.reopen(send.end())
 	case a == Yes:
-		s.accepted = max(s.accepted, send.end())
+		if s.state == Searching {
+			s.reopen(send.end())
+		}
+		return
 	case a == Silence:
 		s.lost, s.guesses = max(s.lost, send.end()), nil
 	case a != WrongNonce:
@@ -210,10 +213,10 @@ func (s *Sequence[T]) step(send *Send[T], a Answer) {
 	case s.wrong == none || first.Nonce < s.wrong:
 		s.wrong = first.Nonce
 	}
-	if a != Yes && s.state == Open {
+	if s.state == Open {
 		s.state = Draining
 	}
-	if s.state == Draining && s.out == 0 {
+	if s.state == Draining && len(s.awaited) == 0 {
 		s.drained()
 	}
 }
@@ -247,7 +250,7 @@ func (s *Sequence[T]) Stall() {
 		}
 	}
 	searching := s.state == Searching
-	s.round, s.out, s.guesses = s.round+1, 0, nil
+	s.round, s.awaited, s.guesses = s.round+1, nil, nil
 	if !searching {
 		s.drained()
 	}
@@ -269,7 +272,7 @@ func (s *Sequence[T]) Read(nonce int64) bool {
 	switch {
 	case nonce == s.wrong && s.wrong == s.wrongBefore:
 		return false
-	case s.out > 0: // a guess is out, and nothing may overtake it; this is the next
+	case len(s.awaited) > 0: // a guess is out, and nothing may overtake it; this is the next
 		s.guesses = slices.Insert(s.guesses, min(1, len(s.guesses)), nonce)
 	default:
 		s.executed = min(s.executed, nonce) // the testnet is wiped from time to time
@@ -279,7 +282,7 @@ func (s *Sequence[T]) Read(nonce int64) bool {
 }
 
 func (s *Sequence[T]) reopen(next int64) {
-	s.state, s.round, s.out, s.guesses = Open, s.round+1, 0, nil
+	s.state, s.round, s.awaited, s.guesses = Open, s.round+1, nil, nil
 	s.next, s.accepted, s.high = next, next, max(s.high, next)
 	s.lost, s.wrong, s.wrongBefore = 0, none, s.wrong
 }
@@ -287,7 +290,14 @@ func (s *Sequence[T]) reopen(next int64) {
 // advance records that every nonce below one is used.
 func (s *Sequence[T]) advance(nonce int64) {
 	s.accepted, s.next, s.high = max(s.accepted, nonce), max(s.next, nonce), max(s.high, nonce)
-	if s.state == Searching && s.sure() {
+	if s.state != Searching { // a guess is awaited to its end, so that nothing overtakes it
+		s.awaited = slices.DeleteFunc(s.awaited, func(send *Send[T]) bool { return send.end() <= nonce })
+	}
+	switch {
+	case len(s.awaited) > 0:
+	case s.state == Draining:
+		s.drained()
+	case s.state == Searching && s.sure():
 		s.reopen(s.accepted)
 	}
 }
