@@ -46,15 +46,20 @@ func (w *weather) begin(what string, d time.Duration, tell func(*judge)) {
 }
 
 func (w *weather) cut(r *rand.Rand, s *sim.Socket) {
-	w.begin("a cut of every socket or of "+socketName(s), 0, func(j *judge) { j.loseSocket(0) })
-	pick(r, s.Cut, w.venue.CutSockets, func() { s.Close(1011) })()
+	how := r.IntN(3)
+	if how == 1 {
+		w.begin("a cut of every socket", 0, func(j *judge) { j.loseSocket(anySocket, 0) })
+	} else {
+		w.begin("a cut of "+socketName(s), 0, func(j *judge) { j.loseSocket(s.ID, 0) })
+	}
+	[]func(){s.Cut, w.venue.CutSockets, func() { s.Close(1011) }}[how]()
 }
 
 // outage leaves the client only HTTP.
 func (w *weather) outage(r *rand.Rand, _ *sim.Socket) {
 	d := between(r, 5*time.Second, time.Minute)
 	w.begin("no sockets", d, func(j *judge) {
-		j.loseSocket(0)
+		j.loseSocket(anySocket, 0)
 		j.excuse(otherFault, d)
 	})
 	w.refuse(sim.Dial, d)
@@ -67,7 +72,10 @@ func (w *weather) blackout(r *rand.Rand, _ *sim.Socket) {
 
 func (w *weather) unplug(d time.Duration) {
 	w.begin("no network", d, func(j *judge) {
-		j.loseSocket(0)
+		j.loseSocket(anySocket, 0)
+		if time.Since(j.refusals.listedAt) <= j.oneWay { // that answer is lost too
+			j.refusals.listedMakerKeys = false
+		}
 		j.excuse(noWay, d)
 	})
 	w.network.unplug(d)
@@ -99,9 +107,11 @@ func (w *weather) muffle(s *sim.Socket, how string, d, deceives time.Duration) {
 	w.begin(socketName(s)+" "+how, d, func(j *judge) {
 		j.ways.deaf[s.ID] = latest(j.ways.deaf[s.ID], time.Now().Add(d))
 		j.silence(channels, w.shift.began)
-		j.loseSocket(0)
+		j.loseSocket(s.ID, 0)
 		j.excuse(otherFault, deceives)
-		j.upsetKeys(deceives)
+		if len(channels) == 0 {
+			j.upsetKeys(deceives)
+		}
 	})
 	w.cutOffFor(channels, silenceNoticed+w.oneWay)
 }
@@ -119,7 +129,7 @@ func (w *weather) deploy(r *rand.Rand, s *sim.Socket) {
 	notice := between(r, 0, 20*time.Second)
 	s.Shutdown(notice)
 	time.Sleep(notice)
-	w.begin(socketName(s)+" shuts down", 0, func(j *judge) { j.loseSocket(0) })
+	w.begin(socketName(s)+" shuts down", 0, func(j *judge) { j.loseSocket(s.ID, 0) })
 }
 
 func (w *weather) ping(r *rand.Rand, s *sim.Socket) {

@@ -41,7 +41,7 @@ type excuse struct {
 // These are all the excuses, and docs/testing.md repeats them.
 var (
 	sendFailed = &excuse{
-		toSend, "At the instant that a send meets a fault, a socket dies or stalls, or the sequencer loses a transaction or fails the cancel",
+		toSend, "At the instant that a send meets a fault, the socket for sends dies or stalls, or the sequencer loses a transaction or fails the cancel",
 		"The venue did not take that try, and may not say so",
 	}
 	sequencing = &excuse{0, "While the cancel, the heartbeat or a cancel-all waits at the sequencer", "The venue has it"}

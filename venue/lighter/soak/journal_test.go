@@ -55,7 +55,6 @@ type journal struct {
 	mu      sync.Mutex
 	entries []entry
 	broken  map[rule]bool
-	logged  []rule // whose breaches do not fail the run
 }
 
 func newJournal(t *testing.T, seed uint64, total *tally) *journal {
@@ -100,10 +99,6 @@ func (j *journal) failWith(r rule, c clues, format string, args ...any) {
 		return
 	}
 	j.broken[r] = true
-	if slices.Contains(j.logged, r) {
-		j.t.Log(clock(time.Now()), r)
-		return
-	}
 	j.total.failed(r, j.seed)
 	j.t.Errorf("%s\n%s %s%s", r, clock(time.Now()), fmt.Sprintf(format, args...), j.excerpt(c))
 }

@@ -194,7 +194,7 @@ func (j *judge) restarting() {
 	clear(j.outcomes.open)
 	j.outcomes.reusable, j.refusals.listedMakerKeys = nil, false
 	j.spareHeartbeat()
-	j.loseSocket(0)
+	j.loseSocket(anySocket, 0)
 	for _, key := range j.setup.Accounts[0].Keys {
 		j.shareKey(key.Index, time.Second)
 	}
@@ -202,12 +202,12 @@ func (j *judge) restarting() {
 
 // review ends a round, once the client agrees with the venue.
 func (j *judge) review() {
-	stats := j.venue.Stats()
+	stats, sockets := j.venue.Stats(), j.venue.Sockets()
 	j.locked(func() {
 		j.checkCounts(stats)
 		j.prune()
 		j.outcomes.prune()
 		j.refusals.prune()
-		j.pruneWays()
+		j.pruneWays(sockets)
 	})
 }

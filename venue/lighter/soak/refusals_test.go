@@ -120,7 +120,7 @@ func (j *judge) holdSocket(socket int, d time.Duration) {
 	j.ways.deaf[socket] = latest(j.ways.deaf[socket], until)
 	j.excuse(otherFault, d)
 	if socket >= j.ways.sendSocket {
-		j.loseSocket(0)
+		j.loseSocket(socket, 0)
 	}
 }
 
@@ -184,7 +184,8 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 	if a.Refused == "" && slices.ContainsFunc(a.Txs, isHeartbeat) && a.Fault != (sim.Fault{}) { // the client cannot tell that it was taken
 		j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
 	}
-	if a.Refused == sim.BadNonce { // one that was accepted may have been dropped
+	// One that was accepted may have been dropped, and one whose answer a slow socket holds may have been lost.
+	if a.Refused == sim.BadNonce || a.At.Before(j.ways.deaf[a.Socket]) && slices.ContainsFunc(a.Txs, isHeartbeat) && j.armed.off() {
 		j.spareHeartbeat()
 	}
 	switch key := a.Txs[0].Key; {

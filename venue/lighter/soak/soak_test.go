@@ -61,9 +61,7 @@ func TestMemoryStaysFlatThroughHoursOfFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes under the race detector")
 	}
-	// These are known to break about once in a day of faults, and TestSoak is their judge.
-	rare := []rule{lateCancel, lateOrCancel, lateHalt, leftOff, manyHeartbeats, oldOrder, oldPosition, oldHandle, positionTrails, wrongNonces}
-	soak(t, 17, 8*time.Hour, true, new(tally), rare...) // a busy account, whose histories fill sooner
+	soak(t, 2, 8*time.Hour, true, new(tally)) // a busy account, whose histories fill sooner
 }
 
 // defaultSeeds is a quarter of them in a short run, since each takes seconds under the race detector.
@@ -86,7 +84,7 @@ func setting[N int | time.Duration](t *testing.T, name string, otherwise N, pars
 	return n
 }
 
-func soak(t *testing.T, seed int, length time.Duration, weigh bool, total *tally, logged ...rule) {
+func soak(t *testing.T, seed int, length time.Duration, weigh bool, total *tally) {
 	defer func() {
 		if stuck := recover(); stuck != nil { // synctest's, about goroutines that are left; the other seeds can go on
 			t.Error(stuck)
@@ -99,7 +97,7 @@ func soak(t *testing.T, seed int, length time.Duration, weigh bool, total *tally
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, uint64(seed), total)
 		defer w.end()
-		w.weighed, w.logged = weigh, logged
+		w.weighed = weigh
 		var heap []uint64
 		for left := length; left > 0 && !t.Failed(); left -= roundLength {
 			w.round(min(left, roundLength))

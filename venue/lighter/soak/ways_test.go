@@ -19,6 +19,8 @@ const (
 	codeAlreadyArmed = 21712
 	codeFirewall     = http.StatusMethodNotAllowed
 
+	anySocket = 0
+
 	throttlePause    = 2 * time.Second
 	answerTimeout    = 10 * time.Second              // for which a client takes an unanswered request to be on its way
 	unansweredCounts = time.Minute + 2*answerTimeout // the wait for its answer, that time, and the limit's minute
@@ -30,9 +32,10 @@ const (
 // ways tracks whether the venue would take a send, and by which way. It applies the excuses for when it would not.
 type ways struct {
 	sendSocket int                  // the newest that has carried a send
+	streaming  map[int]bool         // those that have carried a subscribe, and so no send
 	deaf       map[int]time.Time    // sockets that the venue does not read, and until when
 	banned     time.Time            // until when
-	lostAt     time.Time            // when a socket last died
+	lostAt     time.Time            // when one for sends last died
 	readsFail  time.Time            // until when
 	foreign    map[int]time.Time    // keys whose nonce the client has yet to learn, and until when others move it
 	throttles  map[bool][]time.Time // the recent ones, by whether sends share the limit
@@ -49,7 +52,7 @@ type spend struct {
 }
 
 func newWays() ways {
-	return ways{deaf: map[int]time.Time{}, foreign: map[int]time.Time{}, throttles: map[bool][]time.Time{}}
+	return ways{streaming: map[int]bool{}, deaf: map[int]time.Time{}, foreign: map[int]time.Time{}, throttles: map[bool][]time.Time{}}
 }
 
 // checkWays applies the excuses that depend on the state of things.
@@ -108,6 +111,9 @@ func (j *judge) describeMinute() string {
 // weighArrival applies what one request means for the ways out.
 func (j *judge) weighArrival(a sim.Arrival, held time.Duration) {
 	w, faulty := &j.ways, a.Fault != sim.Fault{} || held > 0
+	if a.Kind == sim.Subscribe {
+		w.streaming[a.Socket] = true
+	}
 	if a.Name == livelyChannel {
 		j.current.resubscribed = a.At
 	} else if a.Kind == sim.Subscribe && a.At.Before(w.deaf[a.Socket]) {
@@ -121,7 +127,7 @@ func (j *judge) weighArrival(a sim.Arrival, held time.Duration) {
 		j.meetFault(a, a.Fault.Delay+a.Fault.CloseAfter)
 	}
 	if a.Fault.Cut && a.Socket != 0 || a.Fault.CloseAfter > 0 {
-		j.loseSocket(a.Fault.CloseAfter)
+		j.loseSocket(a.Socket, a.Fault.CloseAfter)
 	}
 	if a.Kind == sim.Send && a.Socket != 0 {
 		w.sendSocket = max(w.sendSocket, a.Socket)
@@ -205,12 +211,13 @@ func (j *judge) pause(a sim.Arrival) {
 	}
 }
 
-// loseSocket notes that a socket dies after a time, with the answers to the latest sends.
-func (j *judge) loseSocket(after time.Duration) {
-	j.excuse(sendFailed, after)
-	if j.ways.lostAt = time.Now(); time.Since(j.refusals.listedAt) <= j.oneWay { // an outage takes that answer too
-		j.refusals.listedMakerKeys = false
+// loseSocket notes that a socket dies after a time. If it may be the one for sends, the answers to the latest die with it.
+func (j *judge) loseSocket(socket int, after time.Duration) {
+	if j.excuse(otherFault, after); socket != anySocket && j.ways.streaming[socket] {
+		return
 	}
+	j.excuse(sendFailed, after)
+	j.ways.lostAt = time.Now()
 	for i, s := range j.ways.spent {
 		if time.Since(s.at) <= j.oneWay {
 			j.ways.spent[i].until = s.at.Add(unansweredCounts)
@@ -232,8 +239,11 @@ func (j *judge) shareKey(key int, d time.Duration) {
 	j.upsetKey(key, d)
 }
 
-func (j *judge) pruneWays() {
+func (j *judge) pruneWays(open []*sim.Socket) {
 	maps.DeleteFunc(j.ways.deaf, func(_ int, until time.Time) bool { return time.Now().After(until) })
+	maps.DeleteFunc(j.ways.streaming, func(id int, _ bool) bool {
+		return !slices.ContainsFunc(open, func(s *sim.Socket) bool { return s.ID == id })
+	})
 	j.network.missing() // for it to forget the old ones
 }
 
