@@ -74,6 +74,7 @@ func (b *bench) redis() error {
 	if t, err = b.longRace(ours, peer); err != nil {
 		return err
 	}
-	b.Add(report.Faster("A decision on Redis, 1 goroutine", t[0], "redis_rate", t[1]).AtLeast(1))
+	// Not 1: the script also stores its answer, so that a call that is repeated takes effect once.
+	b.Add(report.Faster("A decision on Redis, 1 goroutine", t[0], "redis_rate", t[1]).AtLeast(0.8))
 	return nil
 }

@@ -32,6 +32,31 @@ type batch struct {
 	restores bool    // it restores some, and has no answer yet
 	keys     []string
 	arg      record
+	bound    sharedTimeout
+}
+
+// sharedTimeout gives calls that follow each other closely one context, since setting a timer for each
+// is a measurable part of a round trip to a nearby server. A call may lose 1% of its time by it.
+type sharedTimeout struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	began  time.Time
+}
+
+// next returns the context for a call. The previous call must have returned.
+func (t *sharedTimeout) next(timeout time.Duration) context.Context {
+	if t.ctx == nil || time.Since(t.began) > timeout/100 {
+		t.stop()
+		t.began = time.Now()
+		t.ctx, t.cancel = context.WithDeadline(context.Background(), t.began.Add(timeout))
+	}
+	return t.ctx
+}
+
+func (t *sharedTimeout) stop() {
+	if t.cancel != nil {
+		t.cancel()
+	}
 }
 
 // record is bytes that the script unpacks. Its figures are doubles, as are Lua's.
@@ -127,7 +152,7 @@ func (b *batch) end(lease time.Duration, beat bool) {
 }
 
 func (b *batch) run(c *client) (answer, error) {
-	cmd, err := c.eval(context.Background(), decideScript, b.keys, string(b.arg))
+	cmd, err := c.evalWithin(context.Background(), b.bound.next(c.timeout), decideScript, b.keys, string(b.arg))
 	if err != nil {
 		return answer{}, err
 	}

@@ -72,6 +72,11 @@ func (c *client) close() error {
 func (c *client) eval(ctx context.Context, script *redis.Script, keys []string, args ...any) (*redis.Cmd, error) {
 	bounded, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	return c.evalWithin(ctx, bounded, script, keys, args...)
+}
+
+// evalWithin is eval for a caller that has added the timeout to ctx itself.
+func (c *client) evalWithin(ctx, bounded context.Context, script *redis.Script, keys []string, args ...any) (*redis.Cmd, error) {
 	var cmd *redis.Cmd
 	if c.borrowed {
 		cmd = abandonable(bounded, func() *redis.Cmd { return script.Run(bounded, c.target(bounded), keys, args...) })

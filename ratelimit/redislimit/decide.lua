@@ -20,6 +20,7 @@ local POLL = 2000 -- the wait for another process to release something
 local TURN = 250000 -- how late a process may be for its turn
 local ASK = 1000000 -- the longest that a waiter goes without asking again
 local UNLIMITED = 2 ^ 62 -- a limit this large is none
+local SINGLE = 129 -- the length of a batch with one limit, nothing to restore and one claim
 
 local arg = ARGV[1]
 local number, lease, beat, limitCount, requestCount, me, pos = read('<ddBHHc12', arg)
@@ -36,6 +37,26 @@ local now = time[1] * 1000000 + time[2]
 
 local storedHold = stored[1] and read('<d', stored[1])
 local hold = max(storedHold or now + WELCOME, lost and now + RECOVERY or 0)
+
+-- The commonest batch is one request to one GCRA, with no news, that is admitted. This is what the rest of
+-- the script would do with it, without the cost of setting up its functions and tables.
+if #arg == SINGLE and requestCount == 1 and beat == 0 and stored[2] and hold == storedHold and hold <= now then
+  local kind, reset, _, limit, period, mine, _, spent, _, pause, carried, _, _, _, n, room = read('<BBBddddddddHBHdd', arg, pos)
+  local state = stored[4] or string.rep('\0', 56)
+  if kind == GCRA and #state == 56 and limit < UNLIMITED and n > 0 and reset + mine + pause + carried == 0 and spent == 0 then
+    local paused, level, at, rate, _, _, restored = read('<ddddddd', state)
+    level, rate = max(level - max(now - at, 0) * rate, 0), limit / period
+    if level <= room and paused <= now then
+      level = level + n
+      local lifetime = now + level / rate - now -- rounded as it is below
+      local ttl = string.format('%d', min(lifetime / 1000 + 2, 2 ^ 41))
+      local answer = pack('<dBdddddd', number, 0, now, hold, level, now, paused, lifetime)
+      call('SET', KEYS[4], pack('<ddddddd', paused, level, now, rate, 0, 0, restored), 'PX', ttl)
+      call('SET', KEYS[2], answer, 'KEEPTTL') -- each heartbeat renews it
+      return string.sub(answer, 9)
+    end
+  end
+end
 
 -- A window's log lists when charges were settled, each with the running total. So the units in any
 -- span are one subtraction, and a search looks at a few entries however many there are.

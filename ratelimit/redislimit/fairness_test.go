@@ -2,6 +2,8 @@ package redislimit_test
 
 import (
 	"context"
+	"flag"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +17,8 @@ import (
 	"github.com/paceline/paceline/ratelimit/redislimit"
 	"github.com/paceline/paceline/ratelimit/redislimit/redistest"
 )
+
+var timeShares = flag.Bool("shares", false, "compare the throughput of three processes with that of one")
 
 // saturate runs callers on each gate for a time, and returns how many requests each gate admitted.
 func saturate(t *testing.T, d, work time.Duration, gates ...ratelimit.Gate) []int64 {
@@ -43,6 +47,9 @@ func saturate(t *testing.T, d, work time.Duration, gates ...ratelimit.Gate) []in
 }
 
 func TestDistantProcessGetsItsShare(t *testing.T) {
+	if !*timeShares && (os.Getenv("CI") != "true" || testing.Short()) {
+		t.Skip("it compares throughputs in real time, with -shares or CI=true")
+	}
 	t.Parallel()
 	for kind, q := range map[ratelimit.Kind]ratelimit.Quota{
 		ratelimit.KindGCRA:     ratelimit.PerSecond(10).WithBurst(3),
@@ -72,9 +79,21 @@ func TestLargeRequestIsNotStarvedBySmallOnes(t *testing.T) {
 	q := ratelimit.PerSecond(50).WithBurst(20)
 	small, large := share(t, a, "pace", ratelimit.NewGCRA(q)), share(t, b, "pace", ratelimit.NewGCRA(q))
 	small.spend(20)
-	counts := saturate(t, 3*time.Second, 0, small.Gate, large.For("", 15))
-	assert.Positive(t, counts[0])
-	assert.GreaterOrEqual(t, counts[1], int64(3))
+	ctx, stop := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer stop()
+	for range 8 {
+		flood.Go(func() {
+			for ctx.Err() == nil {
+				_ = small.Do(ctx, func(context.Context) error { return nil })
+			}
+		})
+	}
+	eventually(t, "the flood is served", func() bool { return small.Pool().Status()[0].Waited > 0 })
+	for range 3 {
+		large.await(15)
+	}
 }
 
 func TestTurnOfAnOrdinaryWaiterLeavesTheReserveFree(t *testing.T) {

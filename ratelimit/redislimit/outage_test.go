@@ -99,6 +99,7 @@ func TestGateWithNoLimitSetNeedsNoServer(t *testing.T) {
 	paused.limit.Pause("", time.Hour)
 	paused.remaining()
 	l.server.Kill()
+	defer l.server.Restart() // or Close would wait for it
 	assert.True(t, unlimited(t, far).Allow())
 	assert.True(t, share(t, far, "other pause", new(ratelimit.Cooldown)).Allow())
 	assert.Greater(t, share(t, far, "pause", new(ratelimit.Cooldown)).refused(1).Wait, 59*time.Minute)
@@ -158,6 +159,7 @@ func TestFailOpenObeysAPauseThatItKnowsOf(t *testing.T) {
 	blocker.Pause(time.Hour)
 	gate.comesTo(0)
 	server.Kill()
+	defer server.Restart() // or Close would wait for it
 	assert.Equal(t, http.StatusTooManyRequests, serve(gate.Gate, httplimit.Options{FailOpen: true}).Code)
 	unpaused := share(t, b, "other", ratelimit.NewWindow(tenADay))
 	assert.Equal(t, http.StatusOK, serve(unpaused.Gate, httplimit.Options{FailOpen: true}).Code)

@@ -46,7 +46,10 @@ type Store struct {
 	sender
 }
 
-var _ ratelimit.Store = (*Store)(nil)
+var (
+	_ ratelimit.Store    = (*Store)(nil)
+	_ ratelimit.Borrower = (*Store)(nil)
+)
 
 // Open returns a Store once it is ready to decide, or has found the server unreachable. It then keeps
 // trying, and [Store.Err] says why. Open fails on what no wait would cure, such as a wrong password.
@@ -138,8 +141,12 @@ func (s *Store) shutDown(patience time.Duration) error {
 	if !first {
 		return nil
 	}
+	s.batch.bound.stop()
 	return errors.Join(s.down, s.client.close())
 }
+
+// BorrowsClaims implements [ratelimit.Borrower].
+func (*Store) BorrowsClaims() {}
 
 // Take implements [ratelimit.Store]. A caller that has the connection to itself makes the round
 // trip, and so notices a cancelled context only when that ends. A deadline is always kept.

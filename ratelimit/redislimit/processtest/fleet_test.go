@@ -25,7 +25,7 @@ import (
 	"github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
-var fleetSpan = flag.Duration("fleet", 66*time.Second, "how long the processes that share Redis run; over a minute")
+var fleetSpan = flag.Duration("fleet", 0, "run the processes that share Redis for this long, over a minute; 66s under CI=true")
 
 // fleet is one venue, one Redis server, and the demo processes that use them.
 type fleet struct {
@@ -178,8 +178,11 @@ func restartRedis(f *fleet, work job) {
 }
 
 func TestProcessesShareOneBudgetThroughRedis(t *testing.T) {
-	if testing.Short() {
-		t.Skip("the venue's minute passes in real time")
+	if *fleetSpan == 0 {
+		if os.Getenv("CI") != "true" || testing.Short() {
+			t.Skip("the venue's minute passes in real time, so it runs with -fleet or CI=true")
+		}
+		*fleetSpan = 66 * time.Second
 	}
 	redistest.Start(t).Kill() // skip before building, if there is no server
 	demo := filepath.Join(t.TempDir(), "demo.exe")
