@@ -77,7 +77,7 @@ func (b *bench) keys() error {
 		return err
 	}
 	for i, side := range sides[1:] {
-		b.Add(report.Faster(work, t[0], fmt.Sprintf("%s (%s a key)", side.name, report.Bytes(sizes[i+1])), t[i+1]).AtLeast(1))
+		b.Add(report.Faster(work, t[0], fmt.Sprintf("%s (%s a key)", side.name, report.Bytes(sizes[i+1])), t[i+1]).AtLeast(1.3))
 	}
 	churned, err := bytesPerKeyUnderChurn()
 	size := max(sizes[0], churned)

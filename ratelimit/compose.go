@@ -61,6 +61,8 @@ type gate struct {
 	local   *gate  // the same gate without the Store's say; nil if it asks no Store
 	joint   *joint // nil unless it came from Join
 	waiting int
+
+	soleKeyed *Keyed // the limiter, if the gate is plain and that is a keyed GCRA
 }
 
 // Gate returns a gate of the given limits, which must be this pool's. With none it admits everything.
@@ -90,6 +92,11 @@ func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
 		}
 	}
 	g.plain = len(limits) == 1 && !limits[0].fixed && limits[0].reserve == 0
+	if g.plain {
+		if keyed, ok := limits[0].limiter.(*Keyed); ok && keyed.gcra != nil {
+			g.soleKeyed = keyed
+		}
+	}
 	if p.store != nil && slices.ContainsFunc(limits, func(l Limit) bool { return !l.local }) {
 		g.shared = true
 		g.makeLocal()

@@ -2,6 +2,34 @@ package ratelimit
 
 import "time"
 
+// takeNow charges a new request if it can pass, and otherwise returns what blocks it.
+func (g Gate) takeNow(now Instant) (*Limit, time.Duration) {
+	if g.gate.soleKeyed != nil && g.takeKnownKey(now) {
+		return nil, 0
+	}
+	short, wait := g.arrive(now)
+	if short == nil {
+		g.take(now, g.gate.pool.turn)
+	}
+	return short, wait
+}
+
+// takeKnownKey admits the commonest keyed request in one step: the gate is one keyed GCRA, the key is
+// in its table and has room, and nothing is waiting or paused. Any other takes the general way.
+func (g Gate) takeKnownKey(now Instant) bool {
+	keyed, p := g.gate.soleKeyed, g.gate.pool
+	if p.queue.busy() || uint64(g.n-1) >= MaxUnits {
+		return false
+	}
+	l := g.gate.limits[0].limit
+	if now < l.pauses.latest || !keyed.takeKnown(now, g.key, g.n) {
+		return false
+	}
+	p.turn++
+	l.counts.Taken += g.n
+	return true
+}
+
 // arrive gives a new request its turn, and returns what keeps it from passing, if anything.
 // All methods in this file need the pool's lock.
 func (g Gate) arrive(now Instant) (*Limit, time.Duration) {

@@ -47,6 +47,39 @@ func TestALoneGCRADecidesAsOneAmongOthersDoes(t *testing.T) {
 	})
 }
 
+func TestALoneKeyedGCRADecidesAsOneAmongOthersDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			keyed := func() ratelimit.Limiter {
+				return ratelimit.NewKeyed(ratelimit.NewGCRA, ratelimit.PerSecond(2).WithBurst(4))
+			}
+			gates := []ratelimit.Gate{composed(t, keyed()), composed(t, keyed(), new(ratelimit.Cooldown))}
+			for range 60 {
+				key, n := rapid.SampledFrom([]string{"a", "b"}).Draw(t, "key"), rapid.Int64Range(-1, 5).Draw(t, "n")
+				action := rapid.IntRange(0, 11).Draw(t, "action")
+				if action < 2 {
+					time.Sleep(700 * time.Millisecond)
+				}
+				var results [2]error
+				for i, gate := range gates {
+					switch limit := gate.Limits()[0]; action {
+					case 2:
+						limit.Pause(key, time.Second)
+					case 3:
+						results[i] = limit.SetOverrides(map[string]ratelimit.Quota{key: ratelimit.PerSecond(1).WithBurst(2)})
+					default:
+						var permit ratelimit.Permit
+						permit, results[i] = gate.For(key, n).Try(t.Context())
+						permit.Settle(ratelimit.Outcome{Sent: action > 5})
+					}
+				}
+				require.Equal(t, results[1], results[0])
+			}
+			require.Equal(t, gates[1].Pool().Status()[0], gates[0].Pool().Status()[0])
+		})
+	})
+}
+
 func TestALoneGCRACountsExactlyUnderContention(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const burst, callers, calls = 150_000, 4, 50_000

@@ -63,14 +63,12 @@ func (g Gate) allow() bool {
 	}
 	p := g.gate.pool
 	now := p.lock()
-	short, _ := g.arrive(now)
-	if short == nil {
-		g.take(now, p.turn)
-		if g.gate.holds {
-			(&Permit{g, p.turn, now}).end(now, Outcome{Sent: true})
-		}
-	} else {
+	short, _ := g.takeNow(now)
+	switch {
+	case short != nil:
 		short.counts.Refused++
+	case g.gate.holds:
+		(&Permit{g, p.turn, now}).end(now, Outcome{Sent: true})
 	}
 	p.unlock(now)
 	return short == nil
@@ -139,12 +137,11 @@ func (g Gate) admit(ctx context.Context, patient bool) (Permit, error) {
 		}
 	}
 	now := p.lock()
-	short, wait := g.arrive(now)
+	short, wait := g.takeNow(now)
 	turn := p.turn
 	if short != nil {
 		return newWaiter(g, turn, now).await(ctx, now, short, wait, patient)
 	}
-	g.take(now, turn)
 	p.unlock(now)
 	if g.gate.local != nil {
 		return Permit{g, turn, now}.confirm(ctx, patient)

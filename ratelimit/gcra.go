@@ -157,5 +157,7 @@ func (p *pace) convert(old *pace, debt time.Duration) time.Duration {
 	if p, old = p.basis(), old.basis(); debt <= 0 || p == nil || old == nil {
 		return 0
 	}
-	return scale(debt, int64(p.cost(old.burst)), int64(old.depth))
+	// The ratio of the two rates, taken over as many units as fit within the horizon at both.
+	units := min(old.burst, int64(horizon/p.interval))
+	return scale(debt, int64(p.cost(units)), int64(old.cost(units)))
 }

@@ -96,6 +96,20 @@ func (k *Keyed) find(key string) Limiter {
 	return k.blank
 }
 
+// takeKnown is Delay and Take in one look-up, for a GCRA key that is already in the table. It reports
+// false, and changes nothing, if the key is not there or n does not fit.
+func (k *Keyed) takeKnown(now Instant, key string, n int64) bool {
+	if len(k.overrides) > 0 && k.overrides[key] != nil {
+		return false
+	}
+	full := k.fulls.get(k.hash(key))
+	if full == nil || k.gcra.pace.delay(*full-now, n, 0) > 0 {
+		return false
+	}
+	*full = k.gcra.pace.take(*full, now, n)
+	return true
+}
+
 // edit lets change alter the key's limiter, and adds opened to its count of open charges.
 func (k *Keyed) edit(now Instant, key string, opened int, change func(Limiter)) {
 	s := k.overrides[key]

@@ -133,5 +133,5 @@ func scale(d time.Duration, n, per int64) time.Duration {
 		return horizon
 	}
 	quo, rem := bits.Div64(hi, lo, uint64(per))
-	return time.Duration(min(quo, uint64(horizon)-1) + min(rem, 1))
+	return min(time.Duration(min(quo, uint64(horizon))+min(rem, 1)), horizon)
 }

@@ -78,8 +78,10 @@ func (q Quota) Validate() error {
 		return fmt.Errorf("%w: the limit is %d, want 1 to %d", ErrBadQuota, q.Limit, int64(MaxUnits))
 	case q.Period < 0 || q.Period > maxPeriod:
 		return fmt.Errorf("%w: the period is %v, want at most a year", ErrBadQuota, q.Period)
-	case q.Burst < 0 || q.Burst > MaxUnits || scale(q.Period, q.Burst, q.Limit) >= horizon:
-		return fmt.Errorf("%w: the burst of %d is negative or too large", ErrBadQuota, q.Burst)
+	case q.Burst < 0 || q.Burst > MaxUnits:
+		return fmt.Errorf("%w: the burst is %d, want 0 to %d", ErrBadQuota, q.Burst, int64(MaxUnits))
+	case scale(scale(q.Period, 1, q.Limit), q.Burst, 1) >= horizon:
+		return fmt.Errorf("%w: a burst of %d would take over 36 years to refill", ErrBadQuota, q.Burst)
 	}
 	return nil
 }

@@ -19,7 +19,9 @@ const (
 type Table [digits]row
 
 // row i holds 1, 3, …, 31 times 2^(window·i) times the element, one word of all the entries at a time.
-type row struct{ x, y [len(quintic.Element{})]column }
+type row struct {
+	x, y [len(quintic.Element{})]column
+}
 
 // Generator returns the generator's table, which the first call builds.
 var Generator = sync.OnceValue(func() *Table { return NewTable(generator) })
