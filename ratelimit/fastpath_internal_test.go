@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheCommonestGatesTakeTheirFastPaths(t *testing.T) {
-	q := PerHour(1).WithBurst(10)
+	q := PerMinute(1).WithBurst(10)
 	single, err := New(q)
 	require.NoError(t, err)
 	require.Equal(t, admitted, single.shortcut().take(time.Since(single.gate.pool.epoch)))
