@@ -185,11 +185,8 @@ func (t *Trader) tendKey(k *key, now time.Time) {
 	}
 }
 
-const (
-	// proofWait is how long a job waits for proof that the venue did not take it as well as refuse it.
-	proofWait  = 5 * time.Second
-	spareSends = 12
-)
+// proofWait is how long a job waits for proof that the venue did not take it as well as refuse it.
+const proofWait = 5 * time.Second
 
 var errNoProof = errors.New("it was refused for its nonce, which has since been used, perhaps by a copy of it")
 
@@ -205,10 +202,9 @@ func (t *Trader) fillerLane(at *attempt) lane {
 		if a.done || blind && !a.role.getsOut() && a != t.deadMan.send || a.role == cancel && a.targets[0].over() {
 			return lanes
 		}
-		// It has most likely been executed, and reads can tell. So it is worth only budget that is to spare.
-		spare, _ := t.cfg.Budget.Headroom()
+		// A venue whose stream has never spoken would draw a filler for every cancel, so there reads must tell.
 		pressing := t.halt.calls > 0 || t.reconciler.unreachable || a.role == schedule && overdue(at, time.Now().Add(-time.Second))
-		if blind && !pressing && (!t.streams.txs.spoke || t.streams.txs.live() || spare < spareSends) {
+		if !pressing && !t.streams.txs.spoke {
 			return lanes
 		}
 	case a.role == filler && blind || a.done && !a.role.repeatable() || a.role.repeatable() && (a.job != nil || at.Fate == nonce.Disputed):

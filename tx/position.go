@@ -61,7 +61,8 @@ func (p *positions) take(rows []model.Position, whole bool) {
 		if h.Position, h.heard = row, time.Now(); !change.IsZero() {
 			h.moved = h.heard
 		}
-		h.shift(change)
+		h.shift(change, h.heard)
+		h.settle()
 	}
 	p.wake()
 }
@@ -92,16 +93,24 @@ func (p *positions) filled(o *Order, market model.MarketID, side model.Side, siz
 	if o.filledAt = time.Now(); side == model.Sell {
 		size = size.Neg()
 	}
-	h.shift(size)
+	// Fills that cancel each other out say nothing of a position that has not moved meanwhile.
+	if h.shift(size, o.filledAt); !h.moved.Before(h.since) {
+		h.settle()
+	}
 }
 
-func (h *holding) shift(by decimal.Decimal) {
+func (h *holding) shift(by decimal.Decimal, now time.Time) {
 	if h.gap = h.gap.Add(by); !h.gap.IsZero() {
-		h.since = cmp.Or(h.since, time.Now())
-		return
+		h.since = cmp.Or(h.since, now)
 	}
-	h.since = time.Time{}
-	h.release(time.Now())
+}
+
+// settle ends the waits if the position is in step with orders.
+func (h *holding) settle() {
+	if h.gap.IsZero() {
+		h.since = time.Time{}
+		h.release(time.Now())
+	}
 }
 
 // release stops the orders that had filled by some time from waiting.
@@ -138,7 +147,8 @@ func (p *positions) agree(asOf time.Time, lag time.Duration) {
 		}
 		fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || h.heard.Before(o.filledAt) }
 		if h.release(old); !slices.ContainsFunc(h.waiting, fresh) {
-			h.shift(h.gap.Neg())
+			h.gap = decimal.Decimal{}
+			h.settle()
 			p.wake()
 		}
 	}
