@@ -58,18 +58,18 @@ func (d *Directory) use(index model.AccountIndex, token wire.Token, signs bool) 
 	return s
 }
 
-// await is use, after a wait for a look-up that has only just begun.
-func (d *Directory) await(ctx context.Context, index model.AccountIndex, token wire.Token, signs bool) standing {
-	s := d.use(index, token, signs)
-	if s.pending == nil || time.Since(s.began) >= lookupPatience {
-		return s
+// awaitLookup waits for a look-up that has only just begun, and reports whether there was one.
+func (s standing) awaitLookup(ctx context.Context) bool {
+	left := lookupPatience - time.Since(s.began)
+	if s.pending == nil || left <= 0 {
+		return false
 	}
 	select {
 	case <-s.pending:
-	case <-time.After(lookupPatience - time.Since(s.began)):
+	case <-time.After(left):
 	case <-ctx.Done():
 	}
-	return d.use(index, token, signs)
+	return true
 }
 
 // charged notes a request that payer admitted, for the limits that the account may yet move to.
@@ -94,7 +94,7 @@ func (d *Directory) Notice(token wire.Token) {
 	}
 }
 
-// Expect starts the look-up of an account that is about to send, so that its first order need not wait.
+// Expect starts the look-up of an account that is about to send, so that its first order finds the right limits.
 func (d *Directory) Expect(index model.AccountIndex) { d.use(index, wire.Token{}, false) }
 
 // Read is a read whose payers are known.
@@ -110,7 +110,11 @@ func (d *Directory) Read(ctx context.Context, token wire.Token, endpoint consts.
 	if !token.Live() {
 		return Read{d, endpoint, standing{payer: d.ip, trusted: true}}
 	}
-	return Read{d, endpoint, d.await(ctx, token.Account, token, token.Signs())}
+	s := d.use(token.Account, token, token.Signs())
+	if s.awaitLookup(ctx) {
+		s = d.use(token.Account, token, token.Signs())
+	}
+	return Read{d, endpoint, s}
 }
 
 // Queue names the limits that the read waits for.
@@ -182,43 +186,77 @@ type Send struct {
 	*request.Send
 	Client string
 	Via    budget.Via
+
+	payer *address // the limits that admitted it
 }
 
-func (s Send) priority() budget.Priority { return budget.Order + budget.Priority(s.Urgency) }
+func (s *Send) priority() budget.Priority { return budget.Order + budget.Priority(s.Urgency) }
 
 // TrySend admits a send only if that takes no wait at all. If it does not, call [Directory.Send].
-func (d *Directory) TrySend(ctx context.Context, send Send) (budget.Permit, bool) {
+func (d *Directory) TrySend(ctx context.Context, send *Send) (budget.Permit, bool) {
 	s := d.use(send.Key.Account, wire.Token{}, true)
-	if s.pending != nil && !send.Cancels() {
+	if d.needsLookup(s, send) {
 		return budget.Permit{}, false
 	}
 	permit, err := d.admit(ctx, s, send, (*budget.Account).TrySendVia)
 	return permit, err == nil
 }
 
-// Send admits a send, waiting for room until the deadline. Once patience ends it waits for nothing
-// more, and only ctx keeps it from trying. A cancel waits for no look-up.
+// needsLookup reports whether an order should wait for its account's address. That is only while it
+// may turn out to be one that has no room, where the order would spend the reserve for cancels.
+func (d *Directory) needsLookup(s standing, send *Send) bool {
+	if s.pending == nil || s.payer != d.unknown || send.Cancels() {
+		return false
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, addr := range d.addresses {
+		if room, _ := addr.Headroom(); addr != d.unknown && room < len(s.account.spent)+addr.cost(send) {
+			return true
+		}
+	}
+	return false
+}
+
+// Send admits a send, waiting for room until the deadline. When waiting ends, the send gets one last
+// try; when ctx does, it gets none. A cancel waits for no look-up.
 //
-// A send that finds no room on a guessed tier calls awaitAnswer, since an answer may show a higher one.
-func (d *Directory) Send(ctx, patience context.Context, deadline time.Time, send Send, awaitAnswer func(context.Context)) (budget.Permit, error) {
-	if !send.Cancels() {
-		d.await(patience, send.Key.Account, wire.Token{}, true)
-	}
+// If there is no room and the tier is unknown, it calls awaitAnswer, since a receipt may show a higher tier.
+func (d *Directory) Send(ctx, waiting context.Context, deadline time.Time, send *Send, awaitAnswer func(context.Context)) (permit budget.Permit, err error) {
 	s := d.use(send.Key.Account, wire.Token{}, true)
-	permit, err := d.admit(ctx, s, send, (*budget.Account).TrySendVia)
-	if errors.Is(err, ratelimit.ErrLimited) && s.untested {
-		permit, err = d.admitUntested(ctx, patience, s, send, awaitAnswer)
+	full := func() bool {
 		s = d.use(send.Key.Account, wire.Token{}, true)
+		permit, err = d.admit(ctx, s, send, (*budget.Account).TrySendVia)
+		return errors.Is(err, ratelimit.ErrLimited)
 	}
-	if !errors.Is(err, ratelimit.ErrLimited) {
+	if d.needsLookup(s, send) {
+		s.awaitLookup(waiting)
+	}
+	if !full() {
+		return permit, err
+	}
+	if s.expectsReceipt() {
+		if send.SkipsNonce {
+			awaitAnswer(waiting)
+		} else {
+			awaitAnswer(ctx) // a cancel behind it needs its nonce, and is better late than refused
+		}
+		if !full() {
+			return permit, err
+		}
+	}
+	if permit, ok := d.overflow(ctx, s, send, limitOf(err)); ok {
+		return permit, nil
+	}
+	if !send.Cancels() && s.awaitLookup(waiting) && !full() {
 		return permit, err
 	}
 	if send.Cancels() && strings.HasSuffix(limitOf(err), "pause") {
 		deadline = deadline.Add(cancelPause)
 	}
-	inTime, cancel := context.WithDeadline(patience, deadline)
+	waiting, cancel := context.WithDeadline(waiting, deadline)
 	defer cancel()
-	if permit, late := d.admit(inTime, s, send, (*budget.Account).SendVia); late == nil {
+	if permit, late := d.admit(waiting, s, send, (*budget.Account).SendVia); late == nil {
 		return permit, nil
 	}
 	if send.Urgency == wire.Ordinary {
@@ -236,7 +274,7 @@ func limitOf(err error) string {
 }
 
 // admit charges a send by way of take, unless it would use room that other clients are owed.
-func (d *Directory) admit(ctx context.Context, s standing, send Send,
+func (d *Directory) admit(ctx context.Context, s standing, send *Send,
 	take func(*budget.Account, context.Context, budget.Via, budget.Priority, ...consts.TxType) (budget.Permit, error),
 ) (budget.Permit, error) {
 	shares, rationed := &s.payer.orders, send.Urgency == wire.Ordinary
@@ -255,13 +293,14 @@ func (d *Directory) admit(ctx context.Context, s standing, send Send,
 		if rationed {
 			shares.Had(send.Client, cost)
 		}
+		send.payer = s.payer
 		d.charged(s.account, s.payer, spend{types: send.Types})
 	}
 	return permit, err
 }
 
 // cost returns how many single orders a send counts as.
-func (addr *address) cost(send Send) int {
+func (addr *address) cost(send *Send) int {
 	if addr.Tier().HighVolume() {
 		return 1
 	}

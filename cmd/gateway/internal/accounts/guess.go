@@ -7,9 +7,7 @@ import (
 	"time"
 
 	"github.com/paceline/paceline/budget"
-	"github.com/paceline/paceline/cmd/gateway/internal/request"
 	"github.com/paceline/paceline/consts"
-	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/model"
 )
 
@@ -35,7 +33,7 @@ func spendsQuota(types []consts.TxType) bool {
 }
 
 // Answered learns from the venue's answer to a send.
-func (d *Directory) Answered(send *request.Send, receipt model.Receipt, refusal error) {
+func (d *Directory) Answered(send *Send, receipt model.Receipt, refusal error) {
 	hasQuota := receipt.VolumeQuota != nil && *receipt.VolumeQuota > 0
 	d.mu.Lock()
 	a := d.find(send.Key.Account)
@@ -53,6 +51,9 @@ func (d *Directory) Answered(send *request.Send, receipt model.Receipt, refusal 
 		a.noBalance = a.used
 	}
 	d.mu.Unlock()
+	if errors.Is(refusal, model.ErrThrottled) { // its permit pauses only the limits that admitted it
+		d.charged(a, send.payer, spend{throttle: refusal})
+	}
 	if receipt.SendsLeft != nil {
 		payer.SendsLeft(*receipt.SendsLeft)
 	}
@@ -61,25 +62,25 @@ func (d *Directory) Answered(send *request.Send, receipt model.Receipt, refusal 
 	}
 }
 
-// admitUntested is for a send that Standard's limits have no room for, when those are only a guess.
-// It first waits for a receipt that is on its way. If that shows nothing, a cancel leaves all the
-// same, for the venue to judge. So does whatever follows it, since no reserve is left to protect.
-func (d *Directory) admitUntested(ctx, patience context.Context, s standing, send Send, awaitAnswer func(context.Context)) (budget.Permit, error) {
-	if !send.SkipsNonce {
-		patience = ctx // a cancel behind it needs its nonce, and is better late than refused
-	}
-	if time.Since(s.ordered) < receiptTime && time.Since(s.overflowed) >= consts.Period {
-		awaitAnswer(patience)
-	}
-	s = d.use(send.Key.Account, wire.Token{}, true)
-	permit, err := d.admit(ctx, s, send, (*budget.Account).TrySendVia)
-	full := limitOf(err) == s.payer.name+"/transactions" || limitOf(err) == s.payer.name+"/requests" // and not just paused
+// expectsReceipt reports whether an order is on its way whose receipt may show the tier.
+func (s standing) expectsReceipt() bool {
+	return s.untested && time.Since(s.ordered) < receiptTime && time.Since(s.overflowed) >= consts.Period
+}
+
+// overflow admits a cancel that one of Standard's limits has refused while the tier is unknown, and
+// leaves it to the venue to judge. Whatever follows it passes too, since no reserve is left to protect.
+func (d *Directory) overflow(ctx context.Context, s standing, send *Send, limit string) (permit budget.Permit, ok bool) {
+	full := limit == s.payer.name+"/transactions" || limit == s.payer.name+"/requests" // and not just paused
 	if !s.untested || !full || !send.Cancels() && time.Since(s.overflowed) >= consts.Period {
-		return permit, err
+		return permit, false
 	}
-	permit, overflowErr := d.overflow(ctx, send)
-	if overflowErr != nil {
-		return permit, err
+	tier, limits := Config{}.figures(Stated{}, consts.Plus)
+	overflow, err := d.budget.Account(budget.AccountConfig{L1Address: overflowName, Tier: tier, Limits: limits})
+	if err == nil {
+		permit, err = overflow.TrySendVia(ctx, send.Via, send.priority(), send.Types...)
+	}
+	if err != nil {
+		return permit, false
 	}
 	sent := spend{types: send.Types}
 	sent.chargeTo(s.payer)
@@ -87,14 +88,5 @@ func (d *Directory) admitUntested(ctx, patience context.Context, s standing, sen
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s.account.overflowed = time.Now()
-	return permit, nil
-}
-
-func (d *Directory) overflow(ctx context.Context, send Send) (budget.Permit, error) {
-	tier, limits := Config{}.figures(Stated{}, consts.Plus)
-	overflow, err := d.budget.Account(budget.AccountConfig{L1Address: overflowName, Tier: tier, Limits: limits})
-	if err != nil {
-		return budget.Permit{}, err
-	}
-	return overflow.TrySendVia(ctx, send.Via, send.priority(), send.Types...)
+	return permit, true
 }

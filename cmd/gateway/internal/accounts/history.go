@@ -9,11 +9,12 @@ import (
 // maxHistory is more than a minute of any Standard limit.
 const maxHistory = 128
 
-// spend is one request: a send if it has types, and otherwise a read.
+// spend is a send if it has types, the venue's throttling of one if it has that, and otherwise a read.
 type spend struct {
 	at       time.Time
 	endpoint consts.Endpoint
 	types    []consts.TxType
+	throttle error
 }
 
 // history is the latest requests, kept for limits that have yet to hear of them.
@@ -34,6 +35,8 @@ func (h history) chargeTo(addr *address) {
 
 func (s spend) chargeTo(addr *address) {
 	switch {
+	case s.throttle != nil:
+		addr.Report(s.throttle)
 	case s.types != nil:
 		_ = addr.RecordSend(s.types...) // it was admitted once, so it is well formed
 	case s.endpoint == DialEndpoint: // the venue may have counted it against any address

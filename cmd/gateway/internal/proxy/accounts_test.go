@@ -62,7 +62,7 @@ func TestASlowLookUpFailsNoOrderAndForgetsNone(t *testing.T) {
 		r.venue.FailNext(lightertest.Read, 1, lightertest.Fault{Delay: 3 * time.Second})
 		k, start := r.key(100, 0), time.Now()
 		next := k.exhaust()
-		assert.Equal(r, time.Second, time.Since(start), "only the first waits")
+		assert.Zero(r, time.Since(start))
 		pass(3 * time.Second)
 		assert.EqualValues(r, 36, r.used(r.address(100)+"/transactions"))
 		assert.Equal(r, consts.CodeTooManyRequests, r.post(k.order(next)).code())
@@ -77,6 +77,7 @@ func TestAFailedLookUpIsRepeatedAfterAMinute(t *testing.T) {
 		assert.Equal(r, 1, r.reads(consts.Account))
 		pass(71 * time.Second)
 		assert.Equal(r, 200, r.post(k.order(next)).status)
+		pass(0)
 		assert.Equal(r, r.address(100), r.proxy.accounts.Status()[0].Limits)
 	})
 }
@@ -96,6 +97,7 @@ func TestMadeUpAccountsAreBounded(t *testing.T) {
 	run(t, lightertest.Config{}, func(c *Config) { c.MaxAccounts = 30 }, func(r *rig) {
 		k, b := r.key(100, 0), r.connect("")
 		r.post(k.order(0))
+		pass(0)
 		limits := len(r.proxy.budget.Usage())
 		for i := range 3000 {
 			b.ask(signed{14, fmt.Sprintf(`{"AccountIndex":%d,"Nonce":1}`, 1000+i)}.frame("a"))
@@ -106,7 +108,7 @@ func TestMadeUpAccountsAreBounded(t *testing.T) {
 		}
 		assert.Len(r, r.proxy.accounts.Status(), 30)
 		assert.Len(r, r.proxy.budget.Usage(), limits)
-		assert.Len(r, r.proxy.clients.sorted(), maxClients)
+		assert.Len(r, r.proxy.status().Clients, maxClients)
 		assert.Zero(r, r.venue.Stats().Throttled)
 	})
 }

@@ -3,10 +3,12 @@ package proxy
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/paceline/paceline/budget"
@@ -57,48 +59,27 @@ type status struct {
 	Subscriptions int64             `json:"subscriptions"`
 	Limits        []budget.Usage    `json:"limits"`
 	Accounts      []accounts.Status `json:"accounts"`
-	Clients       []clientStatus    `json:"clients"`
+	Clients       []*client         `json:"clients"`
 }
-
-type clientStatus struct {
-	Name    string      `json:"name"`
-	Sockets int64       `json:"sockets"`
-	Queued  int64       `json:"queued_frames"`
-	Reads   countStatus `json:"reads"`
-	Sends   countStatus `json:"sends"`
-	Frames  countStatus `json:"frames"`
-	Dials   countStatus `json:"dials"`
-}
-
-type countStatus struct {
-	Passed  int64 `json:"passed"`
-	Refused int64 `json:"refused"`
-}
-
-func (c *counts) status() countStatus { return countStatus{c.passed.Load(), c.refused.Load()} }
 
 func (p *Proxy) status() status {
 	s := status{
-		Version: p.options.Version, Upstream: p.env.URL, Throttled: p.budget.Refusals(), VenueRefusals: p.refusals.byCode(),
+		Version: p.options.Version, Upstream: p.env.URL, Throttled: p.throttled.Load(), VenueRefusals: p.refusalCounts(),
 		Sockets: p.sockets.Load(), Subscriptions: p.subscriptions.Load(),
-		Limits: p.budget.Usage(), Accounts: p.accounts.Status(), Clients: []clientStatus{},
+		Limits: p.budget.Usage(), Accounts: p.accounts.Status(), Clients: p.clients.Values(),
 	}
 	if err := p.budget.Pool().StoreStatus().Err; err != nil {
 		s.StoreError = err.Error()
 	}
 	s.Connections, s.HeldBytes = p.conns.Use()
-	for _, c := range p.clients.sorted() {
-		s.Clients = append(s.Clients, clientStatus{
-			c.name, c.sockets.Load(), c.queued.Load(), c.reads.status(), c.sends.status(), c.frames.status(), c.dials.status(),
-		})
-	}
+	slices.SortFunc(s.Clients, func(a, b *client) int { return strings.Compare(a.Name, b.Name) })
 	return s
 }
 
 // newMetrics has no label for the client, since clients choose their own names.
 func (p *Proxy) newMetrics() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(&p.refusals, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	for name, pool := range map[string]*ratelimit.Pool{"venue": p.budget.Pool(), "gateway": p.own} {
 		prometheus.WrapRegistererWith(prometheus.Labels{"pool": name}, registry).MustRegister(promlimit.NewCollector(pool))
 	}
@@ -117,12 +98,12 @@ func (p *Proxy) newMetrics() *prometheus.Registry {
 	counter("evicted_total", closed, prometheus.Labels{"for": "bytes"}, p.conns.ClosedForBytes.Load)
 	gauge("sockets", "Sockets that are open or being opened.", p.sockets.Load)
 	gauge("subscriptions", "Subscriptions on all sockets.", p.subscriptions.Load)
-	counter("throttled_total", "Refusals by the venue for rate.", nil, p.budget.Refusals)
-	cs := &p.clients
-	for kind, c := range map[string]*counts{"read": &cs.reads, "send": &cs.sends, "frame": &cs.frames, "dial": &cs.dials} {
-		const help = "Clients' requests, by what the gateway did with them."
-		counter("requests_total", help, prometheus.Labels{"kind": kind, "result": "passed"}, c.passed.Load)
-		counter("requests_total", help, prometheus.Labels{"kind": kind, "result": "refused"}, c.refused.Load)
+	counter("throttled_total", "Refusals by the venue for rate.", nil, p.throttled.Load)
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Namespace: "gateway", Name: name, Help: help}, labels)
 	}
+	p.refusals.metric = counters("venue_refusals_total", "Errors that the venue answered with.", "code")
+	p.requests = counters("requests_total", "Clients' requests, by what the gateway did with them.", "kind", "result")
+	p.newClient("") // which starts each of those series at zero
 	return registry
 }

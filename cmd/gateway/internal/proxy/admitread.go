@@ -32,7 +32,7 @@ var errBurst = errors.New("the whole burst fits in the minute")
 // turn is the gate to a client's one place in a queue of the budget's. Those are first come, first
 // served, so letting each client stand in them only once makes them round robins.
 func (p *Proxy) turn(c *client, queue string) ratelimit.Gate {
-	return p.turns.For(c.name+"\x00"+queue, 1)
+	return p.turns.For(c.Name+"\x00"+queue, 1)
 }
 
 // waiting returns the context of a read or a dial that waits, which also ends when the gateway closes.
@@ -48,14 +48,14 @@ func (p *Proxy) waiting(ctx context.Context, limit time.Duration) (context.Conte
 // admitRead returns a read's permit, or an error that says how long the budget would have it wait.
 func (p *Proxy) admitRead(ctx context.Context, c *call, query string) (permit budget.Permit, err error) {
 	read := p.accounts.Read(ctx, c.token, c.endpoint)
-	read.Burst().Read(c.client.name)
+	read.Burst().Read(c.client.Name)
 	delay := read.Delay()
 	if delay == 0 {
 		if permit, err = read.Admit(ctx, budget.Normal, (*budget.Account).TryRead); !errors.Is(err, ratelimit.ErrLimited) {
 			return permit, err
 		}
 	}
-	if c.endpoint == consts.NextNonce && p.urgent.For(c.client.name, 1).Allow() {
+	if c.endpoint == consts.NextNonce && p.urgent.For(c.client.Name, 1).Allow() {
 		if permit, err = read.Admit(ctx, budget.Protective, (*budget.Account).TryRead); err == nil {
 			return permit, nil
 		}
@@ -97,10 +97,10 @@ func (p *Proxy) parkRead(ctx context.Context, c *call, read accounts.Read, query
 // readInTurn waits for the client's turn and then for the budget. The client's endpoints take turns
 // too, and so do their queries, since bots that look alike from here seldom ask for the same things.
 func (p *Proxy) readInTurn(ctx context.Context, c *call, read accounts.Read, query string) (budget.Permit, error) {
-	config, program := p.config.Load(), p.clients.get(c.clientName(nil))
-	defer program.parked.Add(-1)
+	config, program := p.config.Load(), p.client(c.clientName(nil))
+	defer program.waitingReads.Add(-1)
 	// Were the bound fixed, the loop that has just been served would always retake the free place.
-	parked, most := program.parked.Add(1), minuteOfReads+rand.Int64N(parkedStep)
+	parked, most := program.waitingReads.Add(1), minuteOfReads+rand.Int64N(parkedStep)
 
 	inTime, done := p.waiting(ctx, config.TurnWait)
 	defer done()

@@ -2,12 +2,12 @@ package proxy
 
 import (
 	"cmp"
-	"maps"
+	"encoding/json"
 	"net"
-	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/paceline/paceline/cmd/gateway/internal/request"
 	"github.com/paceline/paceline/internal/wire"
@@ -18,42 +18,59 @@ const (
 	maxName    = 96 // bytes
 )
 
-// client is one party to fairness, with its counts.
+// client is one party to fairness, with its counts as the status shows them.
 type client struct {
-	name                        string
-	seen                        uint64 // under the table's lock
-	reads, sends, frames, dials tally
-	waitingSends                atomic.Int64
-	sockets, queued             atomic.Int64
-	parked                      atomic.Int64 // reads that wait, on this program's connections
+	Name    string  `json:"name"`
+	Sockets counter `json:"sockets"`
+	Queued  counter `json:"queued_frames"`
+	Reads   tally   `json:"reads"`
+	Sends   tally   `json:"sends"`
+	Frames  tally   `json:"frames"`
+	Dials   tally   `json:"dials"`
+
+	waitingSends, waitingReads atomic.Int64
 }
 
-// tally counts one kind of request, for a client and for the gateway.
+type counter struct{ atomic.Int64 }
+
+func (c *counter) MarshalJSON() ([]byte, error) { return json.Marshal(c.Load()) }
+
+// tally counts one kind of request, for a client and in the metrics.
 type tally struct {
-	counts
-	total  *counts
-	client string
-}
+	Passed  counter `json:"passed"`
+	Refused counter `json:"refused"`
 
-type counts struct{ passed, refused atomic.Int64 }
+	client                string
+	allPassed, allRefused prometheus.Counter
+}
 
 func (t *tally) pass() {
-	t.passed.Add(1)
-	t.total.passed.Add(1)
+	t.Passed.Add(1)
+	t.allPassed.Inc()
 }
 
 func (t *tally) refuse() {
-	t.refused.Add(1)
-	t.total.refused.Add(1)
+	t.Refused.Add(1)
+	t.allRefused.Inc()
 }
 
-// clients is the table of clients. Its entries hold only counts, so forgetting one forgives no spending.
-type clients struct {
-	reads, sends, frames, dials counts
+// client returns the client of that name. Forgetting an old one loses only its counts, and no spending.
+func (p *Proxy) client(name string) *client {
+	c, known := p.clients.Get(name)
+	if !known {
+		c = p.newClient(strings.Clone(name))
+		if other, raced, _ := p.clients.PeekOrAdd(c.Name, c); raced {
+			return other
+		}
+	}
+	return c
+}
 
-	mu     sync.Mutex
-	byName map[string]*client
-	clock  uint64
+func (p *Proxy) newClient(name string) *client {
+	of := func(kind string) tally {
+		return tally{client: name, allPassed: p.requests.WithLabelValues(kind, "passed"), allRefused: p.requests.WithLabelValues(kind, "refused")}
+	}
+	return &client{Name: name, Reads: of("read"), Sends: of("send"), Frames: of("frame"), Dials: of("dial")}
 }
 
 // clientName says who a request is from: the name that it gave, else its API key, else its program.
@@ -73,41 +90,7 @@ func (v visitor) clientName(key *request.Key) string {
 // tokenClient returns the client of a request that may have a token.
 func (p *Proxy) tokenClient(v visitor, token wire.Token) *client {
 	if !token.Live() {
-		return p.clients.get(v.clientName(nil))
+		return p.client(v.clientName(nil))
 	}
-	return p.clients.get(v.clientName(&request.Key{Account: token.Account, Index: token.KeyIndex}))
-}
-
-func (cs *clients) get(name string) *client {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	c := cs.byName[name]
-	if c == nil {
-		c = &client{name: strings.Clone(name)}
-		c.reads, c.sends = tally{total: &cs.reads, client: c.name}, tally{total: &cs.sends, client: c.name}
-		c.frames, c.dials = tally{total: &cs.frames, client: c.name}, tally{total: &cs.dials, client: c.name}
-		cs.makeRoom()
-		cs.byName[c.name] = c
-	}
-	cs.clock++
-	c.seen = cs.clock
-	return c
-}
-
-// makeRoom forgets the longest unseen client, and one with a socket only if all have one.
-func (cs *clients) makeRoom() {
-	if cs.byName == nil {
-		cs.byName = map[string]*client{}
-	}
-	if len(cs.byName) >= maxClients {
-		delete(cs.byName, slices.MinFunc(slices.Collect(maps.Values(cs.byName)), func(a, b *client) int {
-			return cmp.Or(cmp.Compare(a.sockets.Load(), b.sockets.Load()), cmp.Compare(a.seen, b.seen))
-		}).name)
-	}
-}
-
-func (cs *clients) sorted() []*client {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return slices.SortedFunc(maps.Values(cs.byName), func(a, b *client) int { return cmp.Compare(a.name, b.name) })
+	return p.client(v.clientName(&request.Key{Account: token.Account, Index: token.KeyIndex}))
 }

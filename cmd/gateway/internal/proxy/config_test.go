@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -80,13 +81,16 @@ func TestNewSettingsKeepSocketsAndWhatWasSpent(t *testing.T) {
 		assert.Zero(r, b.ask(k.order(next).frame("a")).Error)
 		assert.Equal(r, consts.CodeTooManyRequests, r.post(k.order(next+1)).code())
 
-		var got status
+		var got struct {
+			Limits  []budget.Usage
+			Clients json.RawMessage
+		}
 		require.NoError(r, json.Unmarshal([]byte(r.get("/admin/status").body), &got))
 		assert.Contains(r, got.Limits, budget.Usage{Name: "ip/frames", Used: 1, Limit: 100})
-		assert.Equal(r, []clientStatus{
-			{Name: "account 100 key 4", Sends: countStatus{36, 2}},
-			{Name: "maker", Sockets: 1, Sends: countStatus{Passed: 1}, Frames: countStatus{Passed: 1}, Dials: countStatus{Passed: 1}},
-		}, got.Clients)
+		const none, one = `{"passed":0,"refused":0}`, `{"passed":1,"refused":0}`
+		assert.JSONEq(r, fmt.Sprintf(`[
+			{"name":"account 100 key 4","sockets":0,"queued_frames":0,"reads":%[1]s,"sends":{"passed":36,"refused":2},"frames":%[1]s,"dials":%[1]s},
+			{"name":"maker","sockets":1,"queued_frames":0,"reads":%[1]s,"sends":%[2]s,"frames":%[2]s,"dials":%[2]s}]`, none, one), string(got.Clients))
 		metrics := r.get(metricsPath).body
 		assert.Contains(r, metrics, `gateway_requests_total{kind="send",result="passed"} 37`)
 		assert.Contains(r, metrics, `limit="ip/frames",pool="venue"`)

@@ -37,7 +37,7 @@ func queuedSize(frame []byte) int { return 256 + 2*len(frame) }
 
 func (s *socket) queueControl(f request.Frame, data []byte) {
 	if len(data) > maxControl {
-		s.refuse(&s.client.frames, "", errLargeControl)
+		s.refuse(&s.client.Frames, "", errLargeControl)
 		return
 	}
 	s.proxy.accounts.Notice(f.Token)
@@ -52,16 +52,16 @@ func (s *socket) queueControl(f request.Frame, data []byte) {
 	select {
 	case c.queue <- r:
 		c.last[r.Channel] = waiter{r, time.Now()}
-		s.client.queued.Add(1)
+		s.client.Queued.Add(1)
 		s.visitor.conn.Hold(queuedSize(r.Frame))
 	default:
-		s.refuse(&s.client.frames, "", errQueueFull)
+		s.refuse(&s.client.Frames, "", errQueueFull)
 	}
 }
 
 // dequeue says that a frame waits no longer.
 func (s *socket) dequeue(r *ws.Request) {
-	s.client.queued.Add(-1)
+	s.client.Queued.Add(-1)
 	s.visitor.conn.Hold(-queuedSize(r.Frame))
 	c := &s.controls
 	c.mu.Lock()
@@ -95,7 +95,7 @@ func (s *socket) sendControl(r *ws.Request) {
 			}
 		}
 	default:
-		s.refuse(&s.client.frames, "", errSubscriptions)
+		s.refuse(&s.client.Frames, "", errSubscriptions)
 		return
 	}
 	for s.request(r) != nil { // the socket has ended, or the store is failing
@@ -105,7 +105,7 @@ func (s *socket) sendControl(r *ws.Request) {
 			return
 		}
 	}
-	s.client.frames.pass()
+	s.client.Frames.pass()
 }
 
 // request sends a frame in the client's turn.

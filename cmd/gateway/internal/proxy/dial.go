@@ -12,7 +12,7 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
-	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
+	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/ws"
@@ -30,26 +30,26 @@ func (p *Proxy) serveSocket(w http.ResponseWriter, r *http.Request, v visitor) {
 	c := p.tokenClient(v, token)
 	v.conn.SetIdle(false)
 	if !isHandshake(r) || cmp.Or(query.Get("encoding"), "json") != "json" {
-		p.refuse(w, &c.dials, errHandshake)
+		p.refuse(w, &c.Dials, errHandshake)
 		return
 	}
 	p.running.Add(1)
 	defer p.running.Done()
 	defer p.sockets.Add(-1)
 	if p.sockets.Add(1) > int64(config.MaxSockets) {
-		p.refuse(w, &c.dials, errTooManySockets)
+		p.refuse(w, &c.Dials, errTooManySockets)
 		return
 	}
 
-	s := newSocket(p, v, c, lanes.Way(p.lastWay.Add(1)))
+	s := newSocket(p, v, c, keyqueue.SocketID(p.lastSocket.Add(1)))
 	defer s.end(nil)
 	s.writing.Lock() // the venue's greeting waits for the client's side
 	err := s.dial(r)
 	if err != nil {
-		p.refuse(w, &c.dials, cmp.Or(context.Cause(p.closing), err))
+		p.refuse(w, &c.Dials, cmp.Or(context.Cause(p.closing), err))
 		return
 	}
-	c.dials.pass()
+	c.Dials.pass()
 	p.accounts.Notice(token)
 	s.down, err = upgrader.Upgrade(spooling{w, s}, r, nil)
 	s.writing.Unlock()
@@ -71,7 +71,7 @@ func (s *socket) dial(r *http.Request) error {
 	ctx, done := p.waiting(r.Context(), p.config.Load().ReadWait)
 	defer done()
 	priority := budget.Protective
-	if !p.urgent.For(s.client.name, 1).Allow() {
+	if !p.urgent.For(s.client.Name, 1).Allow() {
 		turn, err := p.turn(s.client, "dials").Wait(ctx)
 		if err != nil {
 			return err
@@ -95,7 +95,7 @@ func (s *socket) dial(r *http.Request) error {
 	}
 	return p.accounts.Dial(ctx, priority, func() (err error) {
 		s.up, err = ws.Dial(ctx, config)
-		p.venueRefused(s.client, err)
+		p.venueRefused(s.client.Name, err)
 		return err
 	})
 }

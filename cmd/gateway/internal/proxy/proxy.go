@@ -18,12 +18,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
 	"github.com/paceline/paceline/cmd/gateway/internal/conns"
-	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
+	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/ratelimit/httplimit"
@@ -54,10 +56,12 @@ type Proxy struct {
 
 	budget   *budget.Budget
 	accounts *accounts.Directory
-	clients  clients
-	lanes    lanes.Lanes
+	clients  *lru.Cache[string, *client]
+	queues   keyqueue.Queues
 	conns    *conns.Table
+
 	refusals refusals
+	requests *prometheus.CounterVec
 
 	own                        *ratelimit.Pool // the gateway's own limits, as opposed to the venue's
 	turns, urgent              ratelimit.Gate
@@ -70,9 +74,9 @@ type Proxy struct {
 	closing context.Context
 	close   context.CancelCauseFunc
 
-	running                sync.WaitGroup
-	lastWay                atomic.Uint64
-	sockets, subscriptions atomic.Int64
+	running                           sync.WaitGroup
+	lastSocket                        atomic.Uint64
+	sockets, subscriptions, throttled atomic.Int64
 }
 
 // New checks the settings and returns a gateway that has sent nothing yet.
@@ -87,6 +91,7 @@ func New(config Config, options Options) (*Proxy, error) {
 		log: options.Log, noisy: sampled(options.Log), venueLog: sampled(options.Log),
 		refusals: refusals{counts: map[string]int64{}},
 	}
+	p.clients, _ = lru.New[string, *client](maxClients) // only a bad size fails
 	certificate, err := config.certificate()
 	if err != nil {
 		return nil, err
@@ -99,12 +104,12 @@ func New(config Config, options Options) (*Proxy, error) {
 	if p.budget, err = budget.Open(env.URL, limits); err != nil {
 		return nil, err
 	}
-	p.accounts, err = accounts.New(p.budget, env.URL, p.transport, config.Config, p.log)
+	p.accounts, err = accounts.New(p.budget, env.URL, upstream{p}, config.Config, p.log)
 	if err = errors.Join(err, p.openSurfaces(config)); err != nil {
 		return nil, errors.Join(err, p.budget.Close())
 	}
 	// Each call brings the permit of its own account, so whose transport this is does not matter.
-	p.paced = p.budget.Anonymous().Transport(methodCheck{p.transport})
+	p.paced = p.budget.Anonymous().Transport(upstream{p})
 	p.closing, p.close = context.WithCancelCause(context.Background())
 	return p, nil
 }
@@ -123,8 +128,8 @@ func (p *Proxy) openSurfaces(config Config) (err error) {
 		return err
 	}
 	p.proxySurface, err = httplimit.NewSurface(p.own, "proxy", config.Proxy, httplimit.Options{
-		Key:    func(r *http.Request) string { return callOf(r).client.name },
-		Refuse: func(w http.ResponseWriter, r *http.Request, err error) { p.refuse(w, &callOf(r).client.reads, err) },
+		Key:    func(r *http.Request) string { return callOf(r).client.Name },
+		Refuse: func(w http.ResponseWriter, r *http.Request, err error) { p.refuse(w, &callOf(r).client.Reads, err) },
 	})
 	if err != nil {
 		return err

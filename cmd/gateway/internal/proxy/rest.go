@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/paceline/paceline/budget"
-	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
+	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/cmd/gateway/internal/request"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/internal/wire"
@@ -31,12 +31,16 @@ type call struct {
 	endpoint consts.Endpoint
 	permit   budget.Permit
 	token    wire.Token
-	ticket   *lanes.Ticket // of a send
+	send     *outgoing // nil for a read
 }
 
 type callKey struct{}
 
-func callOf(r *http.Request) *call { return r.Context().Value(callKey{}).(*call) }
+// callOf returns nil for a request of the gateway's own.
+func callOf(r *http.Request) *call {
+	c, _ := r.Context().Value(callKey{}).(*call)
+	return c
+}
 
 func (p *Proxy) serveREST(w http.ResponseWriter, r *http.Request, v visitor) {
 	c := &call{visitor: v, endpoint: consts.EndpointAt(r.URL.Path)}
@@ -93,10 +97,10 @@ func (p *Proxy) serveRead(w http.ResponseWriter, r *http.Request) {
 	var err error
 	c.permit, err = p.admitRead(r.Context(), c, r.URL.RawQuery)
 	if err != nil {
-		p.refuse(w, &c.client.reads, err)
+		p.refuse(w, &c.client.Reads, err)
 		return
 	}
-	c.client.reads.pass()
+	c.client.Reads.pass()
 	if c.endpoint == consts.NextNonce {
 		if index, err := strconv.ParseUint(r.URL.Query().Get("account_index"), 10, 63); err == nil {
 			p.accounts.Expect(model.AccountIndex(index))
@@ -114,7 +118,7 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 		err = errMethod
 	}
 	if err != nil {
-		p.refuse(w, &p.clients.get(c.clientName(nil)).sends, err)
+		p.refuse(w, &p.client(c.clientName(nil)).Sends, err)
 		return
 	}
 	ctx := r.Context()
@@ -122,21 +126,25 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 		ctx = context.WithoutCancel(ctx)
 	}
 	p.accounts.Notice(c.token)
-	out := p.join(c.visitor, send, lanes.HTTP)
-	c.client, c.ticket = out.client, out.ticket
+	out := p.join(c.visitor, send, keyqueue.REST)
+	c.client, c.send = out.client, out
 	if !out.admitted {
 		err = p.admitSend(ctx, ctx, out)
 	}
 	if c.permit = out.permit; err != nil {
-		p.refuse(w, &c.client.sends, explainSend(&send, err))
+		p.refuse(w, &c.client.Sends, explainSend(&send, err))
 		return
 	}
-	c.client.sends.pass()
-	c.ticket.Leaving()
-	defer c.ticket.Written() // whatever happens, those behind it must go on
-	trace := httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { c.ticket.Written() }}
+	c.client.Sends.pass()
+	defer out.Sent() // whatever happens, those behind it must go on
+	trace := httptrace.ClientTrace{
+		WroteRequest: func(httptrace.WroteRequestInfo) { out.Sent() },
+		// The next send does not wait for this one's dial, any more than it would directly.
+		DNSStart:     func(httptrace.DNSStartInfo) { out.Sent() },
+		ConnectStart: func(_, _ string) { out.Sent() },
+	}
 	if err = p.forward(httptrace.WithClientTrace(ctx, &trace), w, r, c); errors.Is(err, model.ErrNotSent) {
-		c.ticket.Fail(err)
+		out.Fail(err)
 	}
 	if err != nil {
 		p.refuse(w, nil, explainSend(&send, err))
@@ -146,11 +154,10 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 // learn takes what the gateway needs from the venue's reply, and leaves it to be passed on whole.
 func (p *Proxy) learn(c *call, reply *http.Response) {
 	failure := budget.PeekError(reply)
-	p.venueRefused(c.client, failure)
 	switch {
-	case c.ticket != nil:
-		p.accounts.Answered(&c.ticket.Send, peekReceipt(reply), failure)
-		c.ticket.Answered()
+	case c.send != nil:
+		p.accounts.Answered(&c.send.charge, peekReceipt(reply), failure)
+		c.send.Answered()
 	case !c.token.Live():
 	case errors.Is(failure, model.ErrBadToken):
 		p.accounts.TurnedDown(c.token, c.endpoint)

@@ -2,11 +2,13 @@ package proxy
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,12 +19,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
-var ruleSeeds = flag.Uint64("rule.seeds", 12, "how many random casts of bots to play")
+var (
+	ruleFirst = flag.Uint64("rule.first", 0, "the first seed")
+	ruleSeeds = flag.Uint64("rule.seeds", 12, "how many random scenarios to play")
+)
 
 // act is one thing that a bot asks for.
 type act uint8
@@ -37,65 +43,87 @@ const (
 func (a act) String() string { return [...]string{"read", "order", "cancel", "cancel-all"}[a] }
 
 // style is how a bot takes its nonces and sends.
-type style uint8
+type style struct {
+	skips  bool // its nonces may jump ahead, as ccxt's do; otherwise they are consecutive
+	awaits bool // it has one send open at a time and 100 connections, as the official SDK does
+	socket bool
+}
 
-const (
-	likeSDK        style = iota // consecutive nonces, one send at a time, 100 connections
-	likeCCXT                    // nonces that skip, in posts that overlap
-	likeCCXTSocket              // the same, on a socket
-)
+var styles = [...]style{{awaits: true}, {awaits: true}, {skips: true}, {skips: true}, {skips: true, socket: true}, {}, {socket: true}}
 
 // step is one act of a bot's script, and what came of it.
 type step struct {
 	act
-	bot      int
-	at       time.Duration // when it is due
+	bot int
+	at  time.Duration // when it is due
+	// run numbers the bot's spells of activity. All of one run's sends are answered before the next begins.
+	run int
+	// jitter belongs to the step, so that it has the same luck directly and through the gateway.
+	jitter lightertest.Fault
+
 	sent     time.Time
 	took     time.Duration
 	accepted bool
+	reached  bool // the answer was the venue's own
+	balance  bool // its receipt had a volume balance, which shows a tier above Standard
 }
 
-// cast is some bots on one account, and the venue that they face.
-type cast struct {
+func (s step) answered() time.Time { return s.sent.Add(s.took) }
+
+// scenario is some bots on one account, and the venue that they face.
+type scenario struct {
 	venue   lightertest.Config
+	lookup  time.Duration // how long the venue takes to tell an account's address
 	styles  []style
 	scripts [][]step
 }
 
-// randomCast has no jitter, so that what the venue accepts directly is no matter of luck.
-func randomCast(seed uint64) cast {
+func randomScenario(seed uint64) scenario {
 	random := rand.New(rand.NewPCG(seed, 17))
-	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
-	c := cast{venue: lightertest.Config{Accounts: tier(lightertest.Standard), Latency: upTo(100 * time.Millisecond), TrustSignatures: true}}
-	most := 12
+	upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d) + 1)) }
+	oneOf := func(d ...time.Duration) time.Duration { return d[random.IntN(len(d))] }
+	c := scenario{
+		venue:  lightertest.Config{Accounts: tier(lightertest.Standard), Latency: upTo(100 * time.Millisecond), TrustSignatures: true},
+		lookup: upTo(oneOf(0, 2*time.Second)),
+	}
+	most, jitter := 12, oneOf(0, 2*time.Millisecond, 10*time.Millisecond, 60*time.Millisecond)
 	if random.IntN(2) == 0 {
 		c.venue.Accounts, most = tier(lightertest.Premium), 100
 	}
 	for bot := range 1 + random.IntN(3) {
+		style := styles[random.IntN(len(styles))]
 		var script []step
-		for at := upTo(time.Second); at < 80*time.Second; at += upTo([...]time.Duration{time.Second, 30 * time.Second}[random.IntN(2)]) {
-			run := func(n int, gap time.Duration, acts ...act) {
+		for at, run := upTo(time.Second), 0; at < 80*time.Second; {
+			add := func(n int, gap time.Duration, acts ...act) {
 				for range n {
 					at += gap
-					script = append(script, step{act: acts[random.IntN(len(acts))], bot: bot, at: at})
+					s := step{act: acts[random.IntN(len(acts))], bot: bot, at: at, run: run}
+					if s.jitter.Delay = upTo(jitter); !style.socket { // a socket keeps its order
+						s.jitter.Lag = upTo(jitter)
+					}
+					script = append(script, s)
 				}
 			}
-			gap := time.Millisecond + upTo(30*time.Millisecond)
+			gap := 500*time.Microsecond + upTo(oneOf(3*time.Millisecond, 30*time.Millisecond))
 			switch random.IntN(6) {
 			case 0:
-				run(1+random.IntN(45), 0, read)
+				add(1+random.IntN(45), 0, read)
 			case 1:
-				run([...]int{1, 1, 150}[random.IntN(3)], 0, read)
+				add([...]int{1, 1, 150}[random.IntN(3)], 0, read)
 			case 2, 3:
-				run(1+random.IntN(most), gap, order)
+				add(1+random.IntN(most), gap, order)
 			case 4:
-				run(1+random.IntN(8), gap, order, cancel)
+				add(1+random.IntN(8), gap, order, cancel)
 			}
 			if random.IntN(3) == 0 {
-				run(1, gap, cancel, cancelAll)
+				add(1, gap, cancel, cancelAll)
+			}
+			rest := upTo(oneOf(time.Second, 30*time.Second))
+			if at += rest; rest > 2*time.Second {
+				run++
 			}
 		}
-		c.styles, c.scripts = append(c.styles, style(random.IntN(3))), append(c.scripts, script)
+		c.styles, c.scripts = append(c.styles, style), append(c.scripts, script)
 	}
 	return c
 }
@@ -107,9 +135,10 @@ type player struct {
 	base   string
 	client *http.Client
 	nonce  int64
+	jitter sync.Map // nonce to lightertest.Fault
 
 	socket  *websocket.Conn
-	pending sync.Map // id to chan consts.Code
+	pending sync.Map // id to chan []byte
 }
 
 func (p *player) call(method, path, body string) reply {
@@ -123,36 +152,44 @@ func (p *player) call(method, path, body string) reply {
 func (p *player) listen() {
 	for {
 		var f frame
-		if p.socket.ReadJSON(&f) != nil {
+		_, text, err := p.socket.ReadMessage()
+		if err != nil || json.Unmarshal(text, &f) != nil {
 			return
 		}
 		if answer, ok := p.pending.Load(f.ID); ok {
-			answer.(chan consts.Code) <- f.Error.Code
+			answer.(chan []byte) <- text
 		}
 	}
 }
 
 // start begins a step, and returns what waits for its result.
-func (p *player) start(a act) (accepted func() bool) {
-	if a == read {
-		return func() bool { return p.call(http.MethodGet, bookPath, "").status == http.StatusOK }
+func (p *player) start(s *step) (finish func()) {
+	if s.act == read {
+		return func() { s.accepted = p.call(http.MethodGet, bookPath, "").status == http.StatusOK }
 	}
 	tx := p.sign(p.nonce, [...]sign.Body{
 		order:     sign.CreateOrder{BaseAmount: 1000, Price: 240000, TimeInForce: sign.ImmediateOrCancel},
 		cancel:    sign.CancelOrder{Index: 1},
 		cancelAll: sign.CancelAll{},
-	}[a])
+	}[s.act])
+	p.jitter.Store(p.nonce, s.jitter)
 	p.nonce++
-	if p.style == likeCCXTSocket {
-		id, answer := strconv.FormatInt(p.nonce, 10), make(chan consts.Code, 1)
+	record := func(text []byte) {
+		got, _ := wire.ParseReply(text)
+		s.accepted, s.balance = len(got.Receipt.Hashes) > 0, got.Receipt.VolumeQuota != nil
+		s.reached = !errors.Is(got.Err, model.ErrThrottled) // the venue's throttles fail the test
+	}
+	if p.style.socket {
+		id, answer := s.at.String(), make(chan []byte, 1)
 		p.pending.Store(id, answer)
 		require.NoError(p, p.socket.WriteMessage(websocket.TextMessage, []byte(tx.frame(id))))
-		return func() bool { return <-answer == 0 }
+		return func() { record(<-answer) }
 	}
-	return func() bool {
+	return func() {
 		got := p.call(http.MethodPost, "/api/v1/sendTx", tx.form())
+		record([]byte(got.body))
 		switch {
-		case p.style != likeSDK:
+		case !p.style.awaits:
 		case got.code() == consts.CodeBadNonce:
 			var next struct {
 				Nonce int64 `json:"nonce"`
@@ -164,7 +201,6 @@ func (p *player) start(a act) (accepted func() bool) {
 		case got.status == http.StatusBadRequest:
 			p.nonce--
 		}
-		return got.code() == consts.CodeOK
 	}
 }
 
@@ -174,10 +210,16 @@ func (p *player) play(script []step) {
 	for i := range script {
 		s := &script[i]
 		time.Sleep(time.Until(begin.Add(s.at)))
+		if !p.style.awaits && !p.style.skips && i > 0 && s.run != script[i-1].run {
+			p.nonce = p.venue.Account(100).Nonces[int(p.Key)] // as it would learn from its account's stream
+		}
 		s.sent = time.Now()
-		result := p.start(s.act)
-		finish := func() { s.accepted, s.took = result(), time.Since(s.sent) }
-		if p.style == likeSDK && s.act != read {
+		result := p.start(s)
+		finish := func() {
+			result()
+			s.took = time.Since(s.sent)
+		}
+		if p.style.awaits && s.act != read {
 			finish()
 		} else {
 			steps.Go(finish)
@@ -187,7 +229,7 @@ func (p *player) play(script []step) {
 }
 
 // play returns every step with its result. Judge, if set, is called while the venue is still there.
-func (c cast) play(t *testing.T, direct bool, judge func(*rig, []step)) (all []step) {
+func (c scenario) play(t *testing.T, direct bool, judge func(*rig, []step)) (all []step) {
 	run(t, c.venue, nil, func(r *rig) {
 		dial, url := r.listener.dial, base
 		if direct {
@@ -198,10 +240,10 @@ func (c cast) play(t *testing.T, direct bool, judge func(*rig, []step)) (all []s
 			transport := &http.Transport{DialContext: dial, MaxIdleConnsPerHost: 100}
 			defer transport.CloseIdleConnections()
 			p := &player{key: r.key(100, i), style: style, base: url, client: &http.Client{Transport: transport}}
-			if p.skipsNonce = style != likeSDK; style == likeSDK {
+			if p.skipsNonce = style.skips; style.awaits {
 				transport.MaxConnsPerHost = 100
 			}
-			if players = append(players, p); style == likeCCXTSocket {
+			if players = append(players, p); style.socket {
 				socket, resp, err := (&websocket.Dialer{NetDialContext: dial}).DialContext(r.Context(), consts.Env{URL: url}.StreamURL(), nil)
 				require.NoError(r, err)
 				resp.Body.Close()
@@ -213,6 +255,18 @@ func (c cast) play(t *testing.T, direct bool, judge func(*rig, []step)) (all []s
 				go keepAlive(alive, socket)
 			}
 		}
+		r.venue.Intercept(func(request lightertest.Request) (jitter lightertest.Fault) {
+			if request.Name == string(consts.Account) {
+				jitter.Delay = c.lookup
+			}
+			for _, p := range players {
+				if len(request.Txs) > 0 && request.Txs[0].Key == int(p.Key) {
+					stored, _ := p.jitter.Load(request.Txs[0].Nonce)
+					jitter = stored.(lightertest.Fault)
+				}
+			}
+			return jitter
+		})
 		scripts := make([][]step, len(players))
 		var bots sync.WaitGroup
 		for i, p := range players {
@@ -241,84 +295,83 @@ func keepAlive(ctx context.Context, socket *websocket.Conn) {
 	}
 }
 
-// spentOrReserved reports whether the limits explain a refusal, going by the venue's own log and the
-// figures in the manual.
-func (c cast) spentOrReserved(r *rig, all []step, s step) bool {
-	answered := s.sent.Add(s.took)
-	counts := func(at time.Time) bool { // a charge lasts from its admission until a minute after its answer
-		return at.After(s.sent.Add(-time.Minute-c.venue.Latency)) && !at.After(answered.Add(c.venue.Latency))
-	}
-	arrived := func(kinds ...lightertest.Kind) (n int) {
-		for _, kind := range kinds {
-			for _, request := range r.venue.Log(kind) {
-				if counts(request.At) {
-					n++
-				}
+func isLookup(a lightertest.Arrival) bool { return a.Name == string(consts.Account) }
+
+// spentOrReserved reports whether the limits left a step no room when it was sent, going by what the
+// bots saw and by the figures in the manual.
+func (c scenario) spentOrReserved(r *rig, all []step, s step) bool {
+	if s.act == read {
+		reads := 0 // those that the venue counted, and those that were still waiting to leave
+		for _, request := range r.venue.Log(lightertest.Read, lightertest.Dial) {
+			if request.At.After(s.sent.Add(-time.Minute-c.venue.Latency-c.lookup)) && !request.At.After(s.answered().Add(c.venue.Latency)) {
+				reads++
 			}
 		}
-		return n
+		for _, other := range all {
+			if other.act == read && !other.sent.After(s.answered()) && other.answered().Add(-c.venue.Latency).After(s.answered()) {
+				reads++
+			}
+		}
+		return reads >= 56
 	}
-	var waitingReads, receipts int
+	// A send counts for a minute from its answer, or from when it moved to its address's limits, if that is later.
+	log := r.venue.Log(lightertest.Read)
+	moved := log[slices.IndexFunc(log, isLookup)].At.Add(c.lookup + c.venue.Latency)
+	sends := 0
 	owed := map[int]int{} // by bot: at least one order, and as many as it was refused
 	for _, other := range all {
-		if other.act == order && other.accepted && other.sent.Add(other.took).Before(answered) {
-			receipts++
-		}
 		switch {
-		case other.sent.After(answered):
-		case other.act == read && other.sent.Add(other.took-c.venue.Latency).After(answered):
-			waitingReads++
-		case other.act == order && other.bot != s.bot && other.accepted:
-			owed[other.bot] = max(owed[other.bot], 1)
-		case other.act == order && other.bot != s.bot:
-			owed[other.bot]++
+		case other.balance && other.answered().Before(s.sent):
+			return false // no script comes near Premium's limits; until now, Standard's reserves were kept
+		case other.act == read || other.sent.After(s.sent) || other == s:
+			continue
+		case other.reached && min(s.sent.Sub(other.answered()), s.sent.Sub(moved)) < time.Minute:
+			sends++
+		}
+		if other.act == order && other.bot != s.bot && other.answered().Add(2*time.Minute).After(s.sent) {
+			if owed[other.bot] = max(owed[other.bot], 1); !other.reached {
+				owed[other.bot]++
+			}
 		}
 	}
-	switch sends := arrived(lightertest.Send); {
-	case s.act == read:
-		return arrived(lightertest.Read, lightertest.Dial)+waitingReads >= 56
-	case c.venue.Accounts[0].Tier == lightertest.Premium && receipts > 6:
-		// No script comes near its limits. But the gateway holds it to Standard's until a receipt has
-		// shown a volume balance, which that of the free order in every 15 s does not.
-		return false
-	case s.act == order:
-		return sends+owed[0]+owed[1]+owed[2] >= 36
-	case s.act == cancel:
-		return sends >= 39
-	default:
-		return sends >= 40
-	}
+	return map[act]bool{order: sends+owed[0]+owed[1]+owed[2] >= 36, cancel: sends >= 39, cancelAll: sends >= 40}[s.act]
 }
 
-// Whatever the venue accepts from a bot directly, it accepts through the gateway, and a cancel is
-// later by no more than it takes to let out the orders before it.
+// Whatever the venue accepts from a bot directly, it accepts through the gateway, and no transaction
+// is answered later. The hop itself takes no virtual time, so there is no allowance for it.
 func TestBotsLoseNothingByTheGateway(t *testing.T) {
-	var compared, excused [4]int
-	var latest time.Duration
-	for seed := range *ruleSeeds {
-		c := randomCast(seed)
+	var compared, refused, late [4]int
+	for seed := *ruleFirst; seed < *ruleFirst+*ruleSeeds; seed++ {
+		c := randomScenario(seed)
 		direct := c.play(t, true, nil)
 		c.play(t, false, func(r *rig, through []step) {
-			assert.Empty(r, r.venue.Stats().Refused, "seed %d", seed)
+			assert.Zero(r, r.venue.Stats().Throttled, "seed %d", seed)
+			held := map[[2]int]bool{} // by bot and run: the budget has held up or refused one of its sends
 			for i, s := range through {
-				if !direct[i].accepted {
+				style, run := c.styles[s.bot], [2]int{s.bot, s.run}
+				if s.accepted && (s.act == read || s.took <= direct[i].took) {
+					compared[s.act] += count(direct[i].accepted)
 					continue
 				}
-				compared[s.act]++
-				what := fmt.Sprintf("seed %d: the %v of bot %d, of style %d, at %v", seed, s.act, s.bot, c.styles[s.bot], s.at)
-				if !s.accepted {
-					excused[s.act]++
-					require.True(r, c.spentOrReserved(r, through, s), "%s was refused", what)
-				} else if s.act >= cancel {
-					latest = max(latest, s.took-direct[i].took)
-					require.LessOrEqual(r, s.took, direct[i].took+20*time.Millisecond, what)
+				// A send shares the fate of those whose nonces it needs. An order also stays behind one that is held.
+				behind := s.act != read && held[run] && !style.awaits && (!style.skips || s.act == order)
+				excused := behind || c.spentOrReserved(r, through, s)
+				held[run] = held[run] || excused && s.act != read
+				if direct[i].accepted {
+					compared[s.act]++
+					refused[s.act] += count(!s.accepted)
+					late[s.act] += count(s.accepted)
+					assert.True(r, excused, "seed %d: the %v of bot %d, of style %+v, at %v: accepted %v in %v, and directly in %v",
+						seed, s.act, s.bot, style, s.at, s.accepted, s.took, direct[i].took)
 				}
 			}
 		})
 	}
-	t.Logf("of reads, orders, cancels and cancel-alls, the venue accepted %v directly; %v of those found the budget spent or reserved; "+
-		"a cancel was at most %v later", compared, excused, latest)
+	t.Logf("of reads, orders, cancels and cancel-alls, the venue accepted %v directly; "+
+		"for want of budget, %v of those were refused and %v were later", compared, refused, late)
 	for act, n := range compared {
-		assert.Greater(t, n, 2*excused[act], "most must pass, or the comparison shows little")
+		assert.Greater(t, n, 2*(refused[act]+late[act]), "most must pass, or the comparison shows little")
 	}
 }
+
+func count(yes bool) int { return map[bool]int{true: 1}[yes] }

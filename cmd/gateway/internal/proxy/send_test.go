@@ -165,7 +165,7 @@ func TestOrdersAheadOfACancelAllLandBeforeItOrNever(t *testing.T) {
 			}
 			got := r.post(k.sign(100*round+99, sign.CancelAll{}))
 			assert.Equal(r, consts.CodeOK, got.code())
-			assert.LessOrEqual(r, got.took, 440*time.Millisecond, "a dial, a round trip, and 20 ms")
+			assert.LessOrEqual(r, got.took, 210*time.Millisecond, "a round trip")
 			pass(2 * time.Second)
 			assert.Empty(r, r.venue.OpenOrders(100))
 		}
@@ -193,7 +193,7 @@ func TestACancelThatSkipsNoncesDoesNotWaitBehindAnOrderWithoutRoom(t *testing.T)
 func TestWhatABotSendsAsItExitsStillLeaves(t *testing.T) {
 	run(t, lightertest.Config{Latency: 50 * time.Millisecond}, nil, func(r *rig) {
 		k, b := r.key(100, 0), r.connect("")
-		b.say(k.order(0).frame("it waits for the account to be looked up"))
+		b.say(k.order(0).frame("a"))
 		b.say(k.order(1).frame("b"))
 		b.Close()
 		pass(time.Second)
@@ -262,7 +262,7 @@ func TestARefusalWithoutAnIDPausesItsOwnAccount(t *testing.T) {
 		assert.Zero(r, r.get(bookPath).took)
 		pass(time.Second)
 		assert.Equal(r, 200, r.post(k.order(0)).status)
-		assert.EqualValues(r, 1, r.proxy.budget.Refusals())
+		assert.EqualValues(r, 1, r.proxy.status().Throttled)
 	})
 }
 
@@ -327,7 +327,7 @@ func TestASendIsNotOvertakenBecauseItsClientHungUp(t *testing.T) {
 	run(t, lightertest.Config{}, nil, func(r *rig) {
 		k := r.key(100, 0)
 		r.venue.FailNext(lightertest.Send, 1, lightertest.Fault{Lag: 15 * time.Millisecond})
-		ctx, cancel := context.WithTimeout(r.Context(), 5*time.Millisecond)
+		ctx, cancel := context.WithTimeout(r.Context(), 100*time.Microsecond)
 		defer cancel()
 		r.do(ctx, http.MethodPost, "/api/v1/sendTx", k.order(0).form())
 		assert.Equal(r, consts.CodeOK, r.post(k.order(1)).code())
@@ -384,25 +384,47 @@ func TestThoseBehindAnImpossibleBatchAreToldNothingWasSent(t *testing.T) {
 }
 
 func TestOnlySoManyOrdersWaitAndACancelIsNotAmongThem(t *testing.T) {
-	run(t, lightertest.Config{Latency: 50 * time.Millisecond}, func(c *Config) { c.MaxQueued = 3 }, func(r *rig) {
+	run(t, lightertest.Config{}, func(c *Config) { c.MaxQueued = 3 }, func(r *rig) {
 		k, b := r.key(100, 0).skipping(), r.connect("")
-		for nonce := range int64(3) { // they wait for the account to be looked up
-			b.say(k.order(nonce).frame("a"))
-			pass(time.Millisecond)
-		}
-		assert.JSONEq(r, throttle, r.post(k.order(3)).body)
-		assert.Equal(r, consts.CodeOK, r.post(k.cancel(4)).code())
-		assert.Equal(r, 4, r.venue.Stats().Accepted)
+		next := k.exhaust()
+		pass(time.Minute - 200*time.Millisecond)
+		b.sendRun(next, next+2, k.order)
+		pass(0)
+		got := r.post(k.order(next + 3))
+		assert.JSONEq(r, throttle, got.body)
+		assert.Zero(r, got.took)
+		assert.Equal(r, consts.CodeOK, r.post(k.cancel(next+4)).code())
 	})
 }
 
+func TestAThrottleBeforeTheLookUpEndsPausesTheAddress(t *testing.T) {
+	for _, lookup := range []time.Duration{0, 100 * time.Millisecond} {
+		run(t, lightertest.Config{Latency: 10 * time.Millisecond}, nil, func(r *rig) {
+			r.venue.Intercept(func(request lightertest.Request) lightertest.Fault {
+				if request.Kind == lightertest.Read {
+					return lightertest.Fault{Delay: lookup}
+				}
+				fault := lightertest.TooManyRequests()
+				fault.Delay = 50 * time.Millisecond
+				return fault
+			})
+			k := r.key(100, 0)
+			r.post(k.order(0))
+			pass(200 * time.Millisecond)
+			r.post(k.order(0))
+			assert.Equal(r, 1, r.venue.Stats().Sends)
+			assert.EqualValues(r, 1, r.proxy.status().Throttled)
+		})
+	}
+}
+
 // The orders are further apart than the jitter, so directly they all land.
-func TestOrdersThatWereHeldKeepTheirGaps(t *testing.T) {
+func TestOrdersKeepTheirGapsWhileTheAccountIsLookedUp(t *testing.T) {
 	for seed := range uint64(5) {
 		venue := lightertest.Config{Seed: seed, Latency: 75 * time.Millisecond, Jitter: 40 * time.Millisecond, TrustSignatures: true}
 		run(t, venue, nil, func(r *rig) {
 			k := r.key(100, 0)
-			for nonce := range int64(20) { // the first waits for the account to be looked up
+			for nonce := range int64(20) {
 				go r.post(k.order(nonce))
 				pass(45 * time.Millisecond)
 			}
@@ -422,7 +444,7 @@ func TestHeadStartsDoNotAddUpAheadOfACancelThatNeedsTheirNonces(t *testing.T) {
 		}
 		got := r.post(k.cancel(20))
 		assert.Equal(r, consts.CodeOK, got.code())
-		assert.LessOrEqual(r, got.took, 20*time.Millisecond)
+		assert.Zero(r, got.took)
 		pass(time.Second)
 	})
 }

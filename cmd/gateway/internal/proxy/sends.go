@@ -26,15 +26,14 @@ const (
 type sends struct {
 	waiting atomic.Int64 // to leave
 
-	mu    sync.Mutex
-	open  []*outgoing // written and unanswered, oldest first
-	timer *time.Timer // for the oldest; it is left running when that is answered, so that few sends set one
+	mu   sync.Mutex
+	open []*outgoing // written and unanswered, oldest first
 }
 
 // send runs on the client's reader, and leaves a send that has to wait to a goroutine. What the
 // client wrote before it closed still leaves if there is room, as it would have reached the venue.
 func (s *socket) send(f request.Frame, data []byte) {
-	out := s.proxy.join(s.visitor, f.Send, s.way)
+	out := s.proxy.join(s.visitor, f.Send, s.id)
 	out.id = f.ID
 	if out.admitted {
 		s.launch(out, data)
@@ -47,7 +46,7 @@ func (s *socket) send(f request.Frame, data []byte) {
 		defer s.visitor.conn.Hold(-waiterSize - len(kept))
 		defer s.sends.waiting.Add(-1)
 		if err := s.proxy.admitSend(context.Background(), s.alive, out); err != nil {
-			s.refuse(&out.client.sends, out.id, err)
+			s.refuse(&out.client.Sends, out.id, err)
 		} else {
 			s.launch(out, kept)
 		}
@@ -56,18 +55,19 @@ func (s *socket) send(f request.Frame, data []byte) {
 
 // launch writes a send that has been admitted.
 func (s *socket) launch(out *outgoing, data []byte) {
-	s.sends.add(out, s.proxy.budget.AnswerTimeout())
+	out.expires = time.Now().Add(s.proxy.budget.AnswerTimeout())
+	s.sends.add(out)
 	err := s.up.Write(context.Background(), data) // the socket's own timeout bounds it
 	if !errors.Is(err, model.ErrNotSent) {
-		out.ticket.Written()
-		out.client.sends.pass()
+		out.Sent()
+		out.client.Sends.pass()
 		return
 	}
 	if s.sends.take(func(other *outgoing) bool { return other == out }) != nil {
 		out.permit.Rollback()
 	}
-	out.ticket.Fail(ratelimit.ErrLimited)
-	s.refuse(&out.client.sends, out.id, ratelimit.ErrLimited)
+	out.Fail(ratelimit.ErrLimited)
+	s.refuse(&out.client.Sends, out.id, ratelimit.ErrLimited)
 }
 
 // answer settles the send that a frame answers. The venue leaves the id out of some replies.
@@ -77,54 +77,42 @@ func (s *socket) answer(frame []byte) {
 	if !ok {
 		return
 	}
-	s.proxy.venueRefused(s.client, reply.Err)
+	s.proxy.venueRefused(s.client.Name, reply.Err)
 	if out := s.sends.take(func(out *outgoing) bool { return reply.ID == "" || reply.ID == out.id }); out != nil {
-		s.proxy.accounts.Answered(&out.ticket.Send, reply.Receipt, reply.Err)
+		s.proxy.accounts.Answered(&out.charge, reply.Receipt, reply.Err)
 		out.settle(reply.Err)
 	}
 }
 
 func (out *outgoing) settle(err error) {
 	out.permit.Settle(err)
-	out.ticket.Answered()
+	out.Answered()
 }
 
-func (ss *sends) add(out *outgoing, answerTimeout time.Duration) {
+func (ss *sends) add(out *outgoing) {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	ss.open, out.deadline = append(ss.open, out), time.Now().Add(answerTimeout)
-	if ss.timer == nil {
-		ss.timer = time.AfterFunc(answerTimeout, ss.expire)
-	}
-}
-
-// expire ends the sends that have arrived by now, or never will.
-func (ss *sends) expire() {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	for len(ss.open) > 0 && !time.Now().Before(ss.open[0].deadline) {
-		ss.takeLocked(0).settle(nil)
-	}
-	if ss.timer = nil; len(ss.open) > 0 {
-		ss.timer = time.AfterFunc(time.Until(ss.open[0].deadline), ss.expire)
-	}
+	ss.open = append(ss.open, out)
 }
 
 // take returns the oldest open send that matches, which is then the caller's to settle, or nil.
 func (ss *sends) take(match func(*outgoing) bool) *outgoing {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	if i := slices.IndexFunc(ss.open, match); i >= 0 {
-		return ss.takeLocked(i)
+	i := slices.IndexFunc(ss.open, match)
+	if i < 0 {
+		return nil
 	}
-	return nil
+	out := ss.open[i]
+	ss.open = slices.Delete(ss.open, i, i+1)
+	return out
 }
 
-func (ss *sends) takeLocked(i int) *outgoing {
-	out := ss.open[i]
-	copy(ss.open[1:], ss.open[:i]) // answers come nearly in order, so this side is the short one
-	ss.open[0], ss.open = nil, ss.open[1:]
-	return out
+// expire settles the open sends that match, as having had no answer.
+func (ss *sends) expire(match func(*outgoing) bool, err error) {
+	for out := ss.take(match); out != nil; out = ss.take(match) {
+		out.settle(err)
+	}
 }
 
 func (ss *sends) settled() bool {
@@ -138,17 +126,5 @@ func (ss *sends) settled() bool {
 func (ss *sends) await(up *ws.Conn) {
 	for giveUp := time.Now().Add(lastAnswers); !ss.settled() && up.Err() == nil && time.Now().Before(giveUp); {
 		time.Sleep(lastAnswers / 100)
-	}
-}
-
-// abandon gives up on the sends of a socket that has ended.
-func (ss *sends) abandon() {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	for len(ss.open) > 0 {
-		ss.takeLocked(0).settle(model.ErrUnknown)
-	}
-	if ss.timer != nil {
-		ss.timer.Stop()
 	}
 }

@@ -11,8 +11,9 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/paceline/paceline/cmd/gateway/internal/conns"
-	"github.com/paceline/paceline/cmd/gateway/internal/lanes"
+	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/cmd/gateway/internal/request"
+	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ws"
 )
 
@@ -22,7 +23,7 @@ type socket struct {
 	proxy   *Proxy
 	visitor visitor
 	client  *client
-	way     lanes.Way
+	id      keyqueue.SocketID
 
 	up                *ws.Conn
 	down              *websocket.Conn // nil if its handshake failed
@@ -38,8 +39,8 @@ type socket struct {
 	pings    pings
 }
 
-func newSocket(p *Proxy, v visitor, c *client, way lanes.Way) *socket {
-	s := &socket{proxy: p, visitor: v, client: c, way: way}
+func newSocket(p *Proxy, v visitor, c *client, id keyqueue.SocketID) *socket {
+	s := &socket{proxy: p, visitor: v, client: c, id: id}
 	s.controls = controls{queue: make(chan *ws.Request, p.config.Load().MaxQueued), held: map[string]bool{}, last: map[string]waiter{}}
 	s.toVenue, s.toClient = conns.NewBatches()
 	s.alive, s.end = context.WithCancelCause(p.closing)
@@ -48,25 +49,29 @@ func newSocket(p *Proxy, v visitor, c *client, way lanes.Way) *socket {
 
 // run relays until either side ends, and then closes the other.
 func (s *socket) run() {
-	log := s.proxy.log.With().Str("client", s.client.name).Uint64("socket", uint64(s.way)).Logger()
+	log := s.proxy.log.With().Str("client", s.client.Name).Uint64("socket", uint64(s.id)).Logger()
 	log.Info().Msg("socket opened")
-	s.client.sockets.Add(1)
-	defer s.client.sockets.Add(-1)
+	s.client.Sockets.Add(1)
+	defer s.client.Sockets.Add(-1)
 	s.running.Go(func() { s.end(s.readClient()) })
 	s.running.Go(s.sendControls)
-	select {
-	case <-s.up.Done():
-		s.end(s.up.Err())
-	case <-s.alive.Done():
-		s.sends.await(s.up)
+	for tick := time.Tick(time.Second); s.alive.Err() == nil; {
+		select {
+		case now := <-tick: // an expired send has arrived by now, or never will
+			s.sends.expire(func(out *outgoing) bool { return !now.Before(out.expires) }, nil)
+		case <-s.up.Done():
+			s.end(s.up.Err())
+		case <-s.alive.Done():
+		}
 	}
+	s.sends.await(s.up)
 	why := context.Cause(s.alive)
 	s.up.Close()
 	s.toClient.Flush()
 	_ = s.down.WriteControl(websocket.CloseMessage, goodbye(why), time.Time{}) // a courtesy
 	slow := s.down.Close()
 	s.running.Wait()
-	s.sends.abandon()
+	s.sends.expire(func(*outgoing) bool { return true }, model.ErrUnknown)
 	s.dropControls()
 	log.Info().Int("code", closeCode(why)).AnErr("why", cmp.Or(slow, withoutText(why))).Msg("socket closed")
 }
@@ -124,9 +129,9 @@ func (s *socket) readClient() error {
 func (s *socket) fromClient(data []byte) {
 	switch f, err := request.ParseFrame(data); {
 	case err != nil && f.Kind == request.Transaction:
-		s.refuse(&s.client.sends, f.ID, err)
+		s.refuse(&s.client.Sends, f.ID, err)
 	case err != nil:
-		s.refuse(&s.client.frames, "", err)
+		s.refuse(&s.client.Frames, "", err)
 	case f.Kind == request.Transaction:
 		s.send(f, data)
 	case f.Kind == request.Ping:
@@ -145,10 +150,10 @@ func (s *socket) fromVenue(_ *ws.Conn, f ws.Frame) {
 		return
 	case ws.Throttle: // a subscribe is sent again, and a ping has no other answer
 		s.pong()
-		s.proxy.venueRefused(s.client, f.Err)
+		s.proxy.venueRefused(s.client.Name, f.Err)
 		return
 	case ws.ChannelError:
-		s.proxy.venueRefused(s.client, f.Err)
+		s.proxy.venueRefused(s.client.Name, f.Err)
 	case ws.TxReply:
 		s.answer(f.Data) // first, so that the budget hears of a refusal before the client can send again
 	}

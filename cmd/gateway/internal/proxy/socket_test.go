@@ -192,7 +192,7 @@ func TestAClientThatVanishesLeaksNothing(t *testing.T) {
 		assert.Zero(r, r.venue.Stats().Throttled)
 		assert.Zero(r, r.used("ip/frames/in-flight"))
 		status := r.proxy.status()
-		assert.Equal(r, [3]int64{1, 40, 0}, [3]int64{status.Sockets, status.Subscriptions, status.Clients[0].Queued})
+		assert.Equal(r, [3]int64{1, 40, 0}, [3]int64{status.Sockets, status.Subscriptions, status.Clients[0].Queued.Load()})
 	})
 }
 

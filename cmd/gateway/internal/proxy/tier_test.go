@@ -176,9 +176,10 @@ func TestAStandardBotsOpeningRunKeepsItsReserve(t *testing.T) {
 	})
 }
 
-func TestAskingForANonceSparesTheFirstOrderTheLookUp(t *testing.T) {
-	onTier(t, lightertest.Standard, func(r *rig, k key, _ *bot) {
+func TestAskingForANonceStartsTheLookUp(t *testing.T) {
+	onTier(t, lightertest.Standard, func(r *rig, _ key, _ *bot) {
 		r.get("/api/v1/nextNonce?account_index=100&api_key_index=4")
-		assert.Equal(r, 150*time.Millisecond, r.post(k.order(0)).took)
+		pass(0)
+		assert.Equal(r, r.address(100), r.proxy.accounts.Status()[0].Limits)
 	})
 }
