@@ -41,6 +41,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/paceline/paceline/consts
+            - github.com/paceline/paceline/internal/digits
             - github.com/paceline/paceline/model
             - github.com/paceline/paceline/tx/sign
           deny: *module

@@ -40,6 +40,7 @@ var groups = []group{
 	{"redis-keys", (*bench).redisKeys},
 	{"file", (*bench).file},
 	{"book", (*bench).book},
+	{"decode", (*bench).decode},
 	{"sign", (*bench).sign},
 	{"tick", (*bench).tick},
 	{"gateway", (*bench).gateway},

@@ -71,7 +71,7 @@ func streamTypes(eth model.Market, account model.AccountIndex) []stream {
 	return []stream{
 		{"Trades", "trade:0", `"liquidation_trades":[],"nonce":7,"trades":[%s]`, tradeRow,
 			func(f *feed.Feed) consumer { return consume(f.Trades(eth), one) }},
-		{"Ticker", "ticker:0", `"nonce":7,"ticker":{"s":"ETH","a":{"price":"2500.11","size":"3.1400"},"b":{"price":"2499.87","size":"0.3185"}}`, "",
+		{"Ticker", "ticker:0", `"last_updated_at":1799000000654321,"nonce":9182390020,"ticker":` + tickerRow, "",
 			func(f *feed.Feed) consumer { return consume(f.Ticker(eth).Stream, one) }},
 		{"Stats", "market_stats:0", `"market_stats":` + strings.Replace(statsRow, "1ROW", "0", 1), "",
 			func(f *feed.Feed) consumer { return consume(f.Stats(eth).Stream, one) }},
@@ -122,15 +122,23 @@ func (b *bench) streams() error {
 	return errors.Join(errs...)
 }
 
-// loop returns the loop whose operation delivers a number of items.
-func (s stream) loop(items int, deliver delivery) measure.Loop {
+// frame returns an update with a number of rows, if the stream has rows. SERIAL is left in it.
+func (s stream) frame(items int) string {
 	name, _, _ := strings.Cut(s.channel, ":")
 	frame := fmt.Sprintf(`{"channel":%q,%s,"timestamp":1799000000654,"type":"update/%s"}`, s.channel, s.payload, name)
 	if s.row == "" {
-		frame = rows(frame, 1, 1)
+		return rows(frame, 1, 1)
+	}
+	return fmt.Sprintf(frame, rows(s.row, 1, items))
+}
+
+// loop returns the loop whose operation delivers a number of items.
+func (s stream) loop(items int, deliver delivery) measure.Loop {
+	frame := s.frame(items)
+	if s.row == "" {
 		return measure.Try(func() error { return deliver(frame, 1) }).Times(items)
 	}
-	parts, serial := strings.Split(fmt.Sprintf(frame, rows(s.row, 1, items)), "SERIAL"), 0
+	parts, serial := strings.Split(frame, "SERIAL"), 0
 	return measure.Try(func() error {
 		serial++
 		return deliver(strings.Join(parts, withSerial("SERIAL", serial)), items)

@@ -132,6 +132,7 @@ type accountDecoder struct {
 	shares    memory[model.PoolShares]
 	totals    Totals
 	at        time.Time
+	frame     payload
 }
 
 func newAccountDecoder() *accountDecoder {
@@ -142,8 +143,8 @@ func newAccountDecoder() *accountDecoder {
 }
 
 func (d *accountDecoder) decode(in input, events []AccountEvent) ([]AccountEvent, error) {
-	p, err := decodePayload(in)
-	if err != nil {
+	p := &d.frame
+	if err := p.decode(in); err != nil {
 		return events, err
 	}
 	e := p.AccountEvent

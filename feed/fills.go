@@ -54,13 +54,14 @@ type fillFrame struct {
 
 type fillDecoder struct {
 	unsequenced
-	seen tapes
-	at   time.Time
+	seen  tapes
+	at    time.Time
+	frame payload
 }
 
 func (d *fillDecoder) decode(in input, frames []fillFrame) ([]fillFrame, error) {
-	p, err := decodePayload(in)
-	if err != nil {
+	p := &d.frame
+	if err := p.decode(in); err != nil {
 		return frames, err
 	}
 	if news := d.seen.absorb(in, p.Trades); len(news) > 0 || in.restarts() {

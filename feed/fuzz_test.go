@@ -199,7 +199,8 @@ func FuzzOtherFramesAgreeWithEncodingJSON(f *testing.F) {
 		skipAmbiguous(t, data)
 		frame := input{Frame: ws.Frame{Data: data, Kind: ws.Snapshot}}
 		_, accountErr := newAccountDecoder().decode(frame, nil)
-		p, err := decodePayload(frame)
+		var p payload
+		err := p.decode(frame)
 		require.Equal(t, err != nil, accountErr != nil)
 		if err != nil {
 			return

@@ -36,19 +36,20 @@ type payload struct {
 	Nonce         int64                   `json:"nonce"`
 }
 
-func decodePayload(in input) (*payload, error) {
-	p := new(payload)
+// decode replaces the payload with a frame's. Each decoder reuses one, as it is large.
+func (p *payload) decode(in input) error {
+	*p = payload{}
 	err := model.Unmarshal(in.Data, p)
 	if err == nil {
 		err = cmp.Or(model.Validate(p.Trades), model.Validate(p.Orders), model.Validate(p.Txs),
 			model.Validate(p.Positions), model.Validate(p.Position))
 	}
 	if err != nil {
-		return nil, malformed(err)
+		return malformed(err)
 	}
 	p.Snapshot, p.At = in.restarts() && !in.late, in.At
 	p.Candles = slices.DeleteFunc(p.Candles, model.Candle.Filler)
-	return p, nil
+	return nil
 }
 
 func (p *payload) marketStats() []model.MarketStats { return append(p.PerpStats, p.SpotStats...) }
@@ -58,11 +59,12 @@ type payloadState[T any] struct {
 	merge func(p *payload, snapshot bool)
 	copy  func() T
 	order int64
+	frame payload
 }
 
 func (s *payloadState[T]) apply(in input) error {
-	p, err := decodePayload(in)
-	if err != nil {
+	p := &s.frame
+	if err := p.decode(in); err != nil {
 		return err
 	}
 	s.merge(p, in.snapshot())
@@ -108,6 +110,7 @@ type rowDecoder[T any] struct {
 	pick   func(*payload) []T
 	memory memory[T]
 	at     time.Time
+	frame  payload
 }
 
 func rows[T any](pick func(*payload) []T, m memory[T]) topic[Event[T]] {
@@ -115,8 +118,8 @@ func rows[T any](pick func(*payload) []T, m memory[T]) topic[Event[T]] {
 }
 
 func (d *rowDecoder[T]) decode(in input, events []Event[T]) ([]Event[T], error) {
-	p, err := decodePayload(in)
-	if err != nil {
+	p := &d.frame
+	if err := p.decode(in); err != nil {
 		return events, err
 	}
 	if news := d.memory.absorb(in, d.pick(p)); len(news) > 0 || p.Snapshot {

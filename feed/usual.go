@@ -1,16 +1,14 @@
 package feed
 
 import (
-	"encoding/binary"
-	"math/bits"
-
+	"github.com/paceline/paceline/internal/digits"
 	"github.com/paceline/paceline/model"
 )
 
 // decodeUsual reads a book frame that is laid out byte for byte as the venue writes them, and
 // reports whether it was. Comparing known text is several times as fast as tokenising it.
 func (u *bookUpdate) decodeUsual(data []byte, m *model.Market) bool {
-	if uint(m.PriceDecimals) > wordDigits || uint(m.SizeDecimals) > wordDigits {
+	if uint(m.PriceDecimals) > digits.PerWord || uint(m.SizeDecimals) > digits.PerWord {
 		return false
 	}
 	c := cursor(data)
@@ -40,66 +38,41 @@ func (c cursor) past(text string) cursor {
 	return c[len(text):]
 }
 
-const wordDigits = 8
-
-var powersOfTen = [wordDigits + 1]int64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8}
-
-// word returns the next eight bytes, with a digit as its value. Every number has so many after it.
-func (c cursor) word() uint64 {
-	if len(c) < wordDigits {
-		return 1<<64 - 1
-	}
-	return binary.LittleEndian.Uint64(c) ^ 0x3030303030303030
-}
-
-// leadingDigits counts the bytes of a word before the first that is above 9.
-func leadingDigits(word uint64) int {
-	return bits.TrailingZeros64(((word+0x7676767676767676)|word)&0x8080808080808080) >> 3
-}
-
-// valueOf returns the number in the first n digits of a word, by joining neighbours three times.
-func valueOf(word uint64, n int) int64 {
-	word <<= uint(64 - 8*n)
-	word = word * (10<<8 + 1) >> 8 & 0x00ff00ff00ff00ff
-	word = word * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
-	return int64(word * (10000<<32 + 1) >> 32)
-}
-
 // integer reads up to 16 digits, which is a time in microseconds.
 func (c cursor) integer() (cursor, int64) {
-	word := c.word()
-	n := leadingDigits(word)
+	word := digits.Load(c)
+	n := word.Count()
 	if n == 0 || n > 1 && c[0] == '0' {
 		return nil, 0
 	}
-	if n < wordDigits {
-		return c[n:], valueOf(word, n)
+	if n < digits.PerWord {
+		return c[n:], int64(word.Value(n))
 	}
-	next := c[wordDigits:].word()
-	n = leadingDigits(next)
-	return c[wordDigits+n:], valueOf(word, wordDigits)*powersOfTen[n] + valueOf(next, n)
+	next := digits.Load(c[digits.PerWord:])
+	n = next.Count()
+	return c[digits.PerWord+n:], int64(word.Value(digits.PerWord)*digits.Pow10[n] + next.Value(n))
 }
 
 // ticks reads a decimal with up to eight digits on each side of its point.
 func (c cursor) ticks(decimals int) (cursor, int64) {
-	word := c.word()
-	n := leadingDigits(word)
+	word := digits.Load(c)
+	n := word.Count()
 	if n == 0 || n == len(c) {
 		return nil, 0
 	}
-	ticks := valueOf(word, n)
+	ticks := word.Value(n)
 	if c[n] != '.' {
-		return c[n:], ticks * powersOfTen[decimals]
+		return c[n:], int64(ticks * digits.Pow10[decimals])
 	}
 	c = c[n+1:]
-	word = c.word()
-	if n = leadingDigits(word); n == decimals { // as it nearly always is, so the processor can read on
-		return c[decimals:], ticks*powersOfTen[decimals] + valueOf(word, decimals)
+	word = digits.Load(c)
+	if n = word.Count(); n == decimals { // as it nearly always is, so the processor can read on
+		return c[decimals:], int64(ticks*digits.Pow10[decimals] + word.Value(decimals))
 	}
 	if n > decimals {
 		return nil, 0
 	}
-	return c[n:], (ticks*powersOfTen[n] + valueOf(word, n)) * powersOfTen[decimals-n]
+	return c[n:], int64((ticks*digits.Pow10[n] + word.Value(n)) * digits.Pow10[decimals-n])
 }
 
 // levels spells out its comparisons, which the compiler then makes without a call.

@@ -10,14 +10,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"reflect"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
+	"unsafe"
 
-	"github.com/go-faster/jx"
 	"github.com/shopspring/decimal"
 )
 
@@ -36,16 +34,12 @@ func Unmarshal(data []byte, v any) error {
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return fmt.Errorf("cannot decode into %T: want a pointer", v)
 	}
-	d := jx.GetDecoder()
-	defer jx.PutDecoder(d)
-	d.ResetBytes(data)
-	if err := decode(d, target.Elem()); err != nil {
-		return err
+	d := decoders.Get().(*decoder)
+	defer decoders.Put(d)
+	if t := target.Type(); t != d.lastType { // the look-up would be a tenth of a small frame's time
+		d.lastType, d.lastLayout = t, layoutOf(t)
 	}
-	if err := d.Skip(); err != io.EOF { //nolint:errorlint // only the bare value means a clean end
-		return errors.New("unexpected data after the JSON value")
-	}
-	return nil
+	return d.unmarshal(data, target.Elem(), d.lastLayout)
 }
 
 // A finisher derives fields from others once its object is decoded.
@@ -57,82 +51,139 @@ var (
 	rawType     = reflect.TypeFor[json.RawMessage]()
 )
 
-func decode(d *jx.Decoder, v reflect.Value) error {
-	if d.Next() == jx.Null {
-		v.SetZero()
-		return d.Null()
+// isObject reports whether the type is a struct that JSON writes with keys.
+func isObject(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t != decimalType && t != timeType
+}
+
+// decoder fills in values by reflection. Each method is given the layout of the struct that its
+// value is or holds.
+type decoder struct {
+	scanner
+	lastType   reflect.Type
+	lastLayout *layout
+	slab       slab
+	strings    [256]string // see intern
+	lists      int         // how many slices are being filled, one within another
+	lastRow    int         // the length of the latest row's text
+	// slow counts the keys and scalar fields that missed the fast path. Tests hold it at zero.
+	slow int
+}
+
+var decoders = sync.Pool{New: func() any { return new(decoder) }}
+
+func (d *decoder) unmarshal(data []byte, v reflect.Value, l *layout) error {
+	d.data, d.at, d.depth = data, 0, 0
+	err := d.value(v, l)
+	if d.peek(); err == nil && d.at < len(data) {
+		err = errors.New("unexpected data after the JSON value")
 	}
-	switch kind := v.Kind(); {
-	case kind == reflect.Struct && v.Type() != decimalType && v.Type() != timeType:
-		return decodeStruct(d, v)
+	d.data = nil
+	return err
+}
+
+func (d *decoder) value(v reflect.Value, l *layout) error {
+	switch next, kind := d.peek(), v.Kind(); {
+	case next == 'n':
+		v.SetZero()
+		return d.skip()
+	case kind == reflect.Struct && l != nil:
+		return d.object(v, l)
 	case kind == reflect.Slice && v.Type() == rawType:
-		raw, err := d.Raw()
+		raw, err := d.raw()
 		v.SetBytes(bytes.Clone(raw))
 		return err
 	case kind == reflect.Slice:
 		v.SetZero()
-		return appendRows(d, v)
+		d.lists++
+		err := d.rows(v, l)
+		d.lists--
+		return err
 	case kind == reflect.Map:
-		return decodeMap(d, v)
+		return d.table(v, l)
 	case kind == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
-		return decode(d, v.Elem())
-	case kind == reflect.String && d.Next() != jx.Number:
-		text, err := d.Str()
-		v.SetString(text)
-		return err
+		return d.value(v.Elem(), l)
+	case next == '"' || kind == reflect.String && next != '-' && next-'0' > 9:
+		text, err := d.text()
+		if err != nil {
+			return err
+		}
+		return setScalar(v, text)
 	}
-	text, err := scalarText(d)
+	raw, err := d.raw()
 	if err != nil {
 		return err
 	}
-	return setScalar(v, text)
+	return setScalar(v, raw)
 }
 
-func decodeStruct(d *jx.Decoder, v reflect.Value) error {
-	fields := fieldsOf(v.Type())
-	err := d.ObjBytes(func(d *jx.Decoder, key []byte) error {
-		index, known := fields[string(key)]
-		if !known {
-			return d.Skip()
-		}
-		field, err := v.FieldByIndexErr(index)
-		if err == nil {
-			err = decode(d, field)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", key, err)
-		}
-		return nil
-	})
-	if f, ok := reflect.TypeAssert[finisher](v.Addr()); ok {
-		f.finish()
-	}
+func (d *decoder) skip() error {
+	_, err := d.raw()
 	return err
 }
 
-var fieldCache sync.Map // reflect.Type to map[string][]int
-
-// fieldsOf returns the index of each tagged field of a struct, by key.
-func fieldsOf(t reflect.Type) map[string][]int {
-	if fields, ok := fieldCache.Load(t); ok {
-		return fields.(map[string][]int)
+func (d *decoder) object(v reflect.Value, l *layout) error {
+	if err := d.enter(); err != nil {
+		return err
 	}
-	fields := map[string][]int{}
-	for _, f := range reflect.VisibleFields(t) {
-		if key, _, _ := strings.Cut(f.Tag.Get("json"), ","); key != "" && key != "-" && f.IsExported() {
-			fields[key] = f.Index
+	address := unsafe.Pointer(v.UnsafeAddr())
+	for before, m := byte('{'), &l.start; before == '{' || !d.skipByte('}'); before = ',' {
+		var err error
+		if guess := m.next.Load(); d.guessedKey(before, guess) {
+			m = guess
+		} else if m, err = d.member(before, l, m); err != nil {
+			return err
+		} else if m == nil {
+			break
+		}
+		if m.kind == objectField && d.peek() == '{' {
+			err = d.object(v.Field(m.index[0]), m.inner)
+		} else if !d.fastValue(m, address) {
+			err = d.field(v, m)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.key, err)
 		}
 	}
-	fieldCache.Store(t, fields)
-	return fields
+	if d.depth--; l.finishes {
+		v.Addr().Interface().(finisher).finish()
+	}
+	return nil
 }
 
-func decodeMap(d *jx.Decoder, v reflect.Value) error {
+// member reads the next key of an object, and returns nil at the object's end.
+func (d *decoder) member(before byte, l *layout, previous *member) (*member, error) {
+	if more, err := d.more(before, '}'); !more {
+		return nil, err
+	}
+	key, err := d.key()
+	if err != nil {
+		return nil, err
+	}
+	d.slow++
+	return l.find(key, previous), nil
+}
+
+func (d *decoder) field(object reflect.Value, m *member) error {
+	if m.kind == noField {
+		return d.skip()
+	}
+	if m.kind != otherField && m.kind != objectField {
+		d.slow++
+	}
+	field, err := object.FieldByIndexErr(m.index)
+	if err != nil {
+		return err
+	}
+	return d.value(field, m.inner)
+}
+
+func (d *decoder) table(v reflect.Value, l *layout) error {
 	v.Set(reflect.MakeMap(v.Type()))
-	return d.ObjBytes(func(d *jx.Decoder, id []byte) error {
+	return d.members(func(id []byte) error {
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
-		if err := errors.Join(setScalar(key, id), decode(d, value)); err != nil {
+		if err := errors.Join(setScalar(key, id), d.value(value, l)); err != nil {
 			return err
 		}
 		v.SetMapIndex(key, value)
@@ -140,53 +191,56 @@ func decodeMap(d *jx.Decoder, v reflect.Value) error {
 	})
 }
 
-func appendRows(d *jx.Decoder, rows reflect.Value) error {
-	if d.Next() == jx.Object && keyedByID(d) {
-		return d.ObjBytes(func(d *jx.Decoder, _ []byte) error { return appendGroup(d, rows) })
+func (d *decoder) rows(rows reflect.Value, l *layout) error {
+	if d.keyedByID() {
+		return d.members(func([]byte) error { return d.group(rows, l) })
 	}
-	return appendGroup(d, rows)
+	return d.group(rows, l)
 }
 
-// appendGroup appends a list of rows, or a lone one.
-func appendGroup(d *jx.Decoder, rows reflect.Value) error {
-	appendRow := func(d *jx.Decoder) error {
-		if d.Next() == jx.Null {
-			return d.Null()
-		}
-		n := rows.Len()
-		if n == rows.Cap() {
-			rows.Grow(n + 1) // rows are large, and append's gentler growth copies them too often
-		}
-		rows.SetLen(n + 1)
-		return decode(d, rows.Index(n))
+// group appends a list of rows, or a lone one.
+func (d *decoder) group(rows reflect.Value, l *layout) error {
+	if d.peek() == '[' {
+		return d.each('[', ']', func() error { return d.row(rows, l) })
 	}
-	if d.Next() == jx.Array {
-		return d.Arr(appendRow)
-	}
-	return appendRow(d)
+	return d.row(rows, l)
 }
 
-// keyedByID peeks at whether the next object is empty or starts with a numeric key.
-func keyedByID(d *jx.Decoder) bool {
-	keyed := true
-	_ = d.Capture(func(d *jx.Decoder) error { // a syntax error shows again when the object is read
-		members, err := d.ObjIter()
-		if err == nil && members.Next() {
-			key := members.Key()
-			keyed = len(key) > 0 && key[0]-'0' <= 9
-		}
-		return err
-	})
-	return keyed
+func (d *decoder) row(rows reflect.Value, l *layout) error {
+	if d.peek() == 'n' {
+		return d.skip()
+	}
+	n, start := rows.Len(), d.at
+	if n == rows.Cap() {
+		rows.Grow(d.rowsToCome(n))
+	}
+	rows.SetLen(n + 1)
+	err := d.value(rows.Index(n), l)
+	d.lastRow = d.at - start
+	return err
 }
 
-// scalarText returns the next value's text without quotes. It is valid until the next read.
-func scalarText(d *jx.Decoder) ([]byte, error) {
-	if d.Next() == jx.String {
-		return d.StrBytes()
+// rowsToCome guesses how much room a full slice of n rows will need. Rows are large, and append's
+// growth would copy them too often. An outermost list usually takes up the rest of the text.
+func (d *decoder) rowsToCome(n int) int {
+	if n == 0 || d.lists > 1 {
+		return n + 1
 	}
-	raw, err := d.Raw()
-	return bytes.TrimSpace(raw), err
+	return min(max((len(d.data)-d.at)/d.lastRow+1, n/4), 16*n)
+}
+
+// keyedByID reports whether an object comes next that is empty or starts with a numeric key. It
+// does not move, so any syntax error shows again when the object is read.
+func (d *decoder) keyedByID() bool {
+	defer func(at int) { d.at = at }(d.at)
+	if !d.accept('{') {
+		return false
+	}
+	if d.peek() != '"' {
+		return true
+	}
+	key, _ := d.text()
+	return len(key) > 0 && key[0]-'0' <= 9
 }
 
 func setScalar(v reflect.Value, text []byte) error {
