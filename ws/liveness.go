@@ -29,7 +29,7 @@ type Patience struct {
 }
 
 func (p Patience) withDefaults() Patience {
-	return Patience{cmp.Or(p.Silence, 2500*time.Millisecond), cmp.Or(p.Lag, 5*time.Second), cmp.Or(p.Pong, 10*time.Second)}
+	return Patience{cmp.Or(p.Silence, 2500*time.Millisecond), cmp.Or(p.Lag, DefaultLag), cmp.Or(p.Pong, 10*time.Second)}
 }
 
 // unusualGap is the silence that gets a busy socket pinged, and the least time between two pings.
@@ -58,6 +58,7 @@ type liveness struct {
 	updated, creditUntil, busySince time.Time
 	busy                            bool
 
+	pongLag  time.Duration // the round trip of the latest ping that was answered
 	pinged   time.Time
 	ping     pingState
 	pongsDue int // more than one if a ping was taken for lost
@@ -143,13 +144,23 @@ func (l *liveness) notePong(at time.Time) bool {
 	if l.ping == pingAwaited {
 		l.ping = noPing
 	}
-	if l.stamps == uncalibrated {
-		l.stamps = calibrated
-	}
 	l.busy = l.busy && at.Sub(l.updated) < l.unusualGap()
 	l.lag, l.asOf = at.Sub(l.pinged), later(l.asOf, l.pinged)
-	l.bestTransit = l.transit - l.lag
+	l.calibrate()
 	return true
+}
+
+// calibrate takes the latest frame to have been as late as the pong that has just come. Around a
+// slow pong that can be far off, since a backlog arrives all at once. Such a pong may therefore make
+// later frames look older, and never newer.
+func (l *liveness) calibrate() {
+	best := l.transit - l.lag
+	if l.stamps == calibrated && max(l.lag, l.pongLag) >= l.unusualLag() {
+		best = min(best, l.bestTransit)
+	}
+	if l.bestTransit, l.pongLag = best, l.lag; l.stamps == uncalibrated {
+		l.stamps = calibrated
+	}
 }
 
 // noteThrottle takes a refusal that names no frame, and so may be the only answer that a ping gets.
