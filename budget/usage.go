@@ -41,6 +41,9 @@ func (b *Budget) Usage() []Usage {
 					u.Waiting += status[bucket.name+suffix].Waiting
 				}
 			}
+			if bucket == b.frames {
+				u.Waiting += status[b.pongs.Name()].Waiting
+			}
 			all = append(all, u)
 			if s, ok := status[bucket.name+slotsSuffix]; ok {
 				limit := s.Spec.Quota.Limit
