@@ -52,7 +52,7 @@ func (e *echoes[T]) sift(in input, rows []T) []T {
 	}
 	expire(mine, in.asOf.Add(-serverSkew))
 	return slices.DeleteFunc(rows, func(row T) bool {
-		if e.settle(mine, row) {
+		if e.settle(mine, row) || in.early {
 			return true
 		}
 		*theirs, e.served = append(*theirs, echo[T]{row, in.At}), append(e.served, echo[T]{row, in.At})

@@ -88,6 +88,7 @@ func (c Config) withDefaults() (Config, error) {
 	c.PerSocket = cmp.Or(c.PerSocket, consts.SubscriptionsPerSocket)
 	c.MaxSubscriptions = cmp.Or(c.MaxSubscriptions, min(consts.Subscriptions, min(c.PerSocket, consts.Subscriptions)*consts.Sockets))
 	c.Buffer = cmp.Or(c.Buffer, 1024)
+	c.Patience.Lag = cmp.Or(c.Patience.Lag, ws.DefaultLag)
 	return c, c.socket(func(*ws.Conn, ws.Frame) {}, nil).Validate()
 }
 

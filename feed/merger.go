@@ -24,6 +24,7 @@ type merger struct {
 	sinks     []sink
 	sources   [maxCopies]source
 	redundant bool
+	restarted time.Time // when the snapshot arrived that the flow last began with
 	status    Status
 	changed   chan struct{} // closed at the next change of status; nil if nobody waits
 }
@@ -34,6 +35,11 @@ type source struct {
 	late  error   // why its socket is stale, or nil
 	held  []input // while it is joining: its snapshot and all that followed
 	fault error   // why the merger dropped it, until the feed has seen to that
+
+	asOf time.Time // it has brought all that the venue sent it until then
+	// covered is how far the other copy must get before this one can join: to the arrival of its
+	// snapshot, or of its latest early frame.
+	covered time.Time
 }
 
 type phase uint8
@@ -41,7 +47,8 @@ type phase uint8
 const (
 	absent phase = iota // not subscribed, or without a snapshot
 	// A second copy's snapshot may be ahead of the first copy, and says nothing of the events in
-	// between. So the second is joining until the first is known to have got that far.
+	// between. Or it may be behind the first copy's own snapshot, and bring rows that are older than
+	// that. So the second is joining until each is known to have got as far as the other's snapshot.
 	joining
 	serving
 )
@@ -56,6 +63,9 @@ type input struct {
 	late      bool // its socket is stale
 	// seamless marks a snapshot that joins a flow which goes on, and that consumers must not notice.
 	seamless bool
+	// early marks a joining copy's update that may be older than the snapshot the flow began with.
+	// It is never news: if it is newer after all, the other copy has served it.
+	early bool
 	// For a redundant channel, asOf is the socket's [ws.Conn.AsOf], and asked is when the copy was subscribed.
 	asOf, asked time.Time
 }
@@ -101,6 +111,12 @@ func (m *merger) receive(in input) {
 // hold takes the frames of a copy that is not serving yet.
 func (m *merger) hold(in input) {
 	s := &m.sources[in.copy]
+	if in.asked.After(s.asOf) { // nothing on it can be from before its subscribe
+		s.asOf = in.asked
+	}
+	if in.early = s.asOf.Before(m.restarted); in.early || in.snapshot() {
+		s.covered = in.At
+	}
 	s.phase, s.held = joining, append(s.held, in)
 	if in.snapshot() {
 		if m.sources[otherCopy(in.copy)].phase == serving && m.continues(in) {
@@ -124,9 +140,14 @@ func (m *merger) continues(snapshot input) bool {
 
 // reach says that all of a copy's frames up to a time have been received.
 func (m *merger) reach(i int, asOf time.Time) {
-	other := &m.sources[otherCopy(i)]
-	if other.phase == joining && m.sources[i].phase == serving && !asOf.Before(other.held[0].At) {
-		m.join(otherCopy(i))
+	if asOf.After(m.sources[i].asOf) {
+		m.sources[i].asOf = asOf
+	}
+	for j := range m.sources {
+		s, other := &m.sources[j], &m.sources[otherCopy(j)]
+		if s.phase == joining && other.phase == serving && !other.asOf.Before(s.covered) && !s.asOf.Before(m.restarted) {
+			m.join(j)
+		}
 	}
 }
 
@@ -143,8 +164,11 @@ func (m *merger) serve(i int, seamless bool) {
 	s := &m.sources[i]
 	held := s.held
 	s.phase, s.held, held[0].seamless = serving, nil, seamless
+	if !seamless {
+		m.restarted = held[0].At
+	}
 	for _, in := range held {
-		if s.phase == serving {
+		if in.early = in.early && seamless; s.phase == serving {
 			m.deliver(in)
 		}
 	}

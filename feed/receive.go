@@ -33,8 +33,8 @@ func (f *Feed) receive(conn *ws.Conn, frame ws.Frame) {
 	if replaced != nil { // under the same lock as its successor, so that a state is never seen stale
 		replaced.end(errNewSnapshot)
 	}
-	if in.snapshot() && l.stale != nil {
-		s.setLate(c.index, l.stale)
+	if in.snapshot() {
+		f.checkSnapshotAge(r, frame.At)
 	}
 	if twin := c.twin(); twin != nil {
 		in.asOf, in.asked = conn.AsOf(), r.asked
@@ -49,6 +49,39 @@ func (f *Feed) receive(conn *ws.Conn, frame ws.Frame) {
 	s.mu.Unlock()
 	if dropped {
 		f.change(func() { f.merge(s, func() {}) })
+	}
+}
+
+var errSlowSnapshot = fmt.Errorf("%w, or was slow to send a snapshot", ws.ErrLagging)
+
+// checkSnapshotAge marks a copy as late if its snapshot may be old. Account frames have no
+// timestamps, so one that took long to come may have spent that time on a slow socket. A ping tells.
+func (f *Feed) checkSnapshotAge(r *route, arrived time.Time) {
+	c, l, lag := r.replica, r.link, f.cfg.Patience.Lag
+	r.unproven = l.stale == nil && c.sub.account && arrived.Sub(r.asked) >= lag && arrived.Sub(l.conn.AsOf()) >= lag
+	if r.unproven {
+		l.conn.Probe()
+		c.sub.setLate(c.index, errSlowSnapshot)
+	} else if l.stale != nil {
+		c.sub.setLate(c.index, l.stale)
+	}
+}
+
+// takePong passes on to a route what a pong has proved about its socket.
+func (f *Feed) takePong(r *route) {
+	c, s, asOf := r.replica, r.replica.sub, r.link.conn.AsOf()
+	if c.feeding != r {
+		if !r.overdue.IsZero() {
+			f.reconsider(s)
+		}
+		return
+	}
+	if c.twin() != nil {
+		f.merge(s, func() { s.reach(c.index, asOf) })
+	}
+	if r.unproven && r.link.stale == nil && time.Since(asOf) < f.cfg.Patience.Lag {
+		r.unproven = false
+		f.merge(s, func() { s.setLate(c.index, nil) })
 	}
 }
 
@@ -73,8 +106,11 @@ func (f *Feed) feedFrom(r *route) *route {
 	c.feeding, r.held = r, true
 	c.liveAt, c.repairs, c.misses = time.Now(), false, 0
 	f.holdBack(c, 0)
-	if c.sub.account {
-		c.probeTwin() // its pong lets this copy join, however quiet the account is
+	if twin := c.twin(); c.sub.account && twin != nil && twin.feeding != nil {
+		c.probeTwin() // the two pongs let this copy join, however quiet the account is
+		if r.asked.Before(twin.liveAt) {
+			r.link.conn.Probe()
+		}
 	}
 	f.reconsider(c.sub)
 	f.dispatch()
@@ -104,14 +140,10 @@ func (f *Feed) inspect(l *link, r *route, frame ws.Frame) {
 		}
 	case frame.Kind == ws.Pong:
 		for _, r := range l.routes {
-			if c, s := r.replica, r.replica.sub; c.feeding == r && c.twin() != nil {
-				f.merge(s, func() { s.reach(c.index, l.conn.AsOf()) })
-			} else if c.feeding != r && !r.overdue.IsZero() {
-				f.reconsider(s)
-			}
+			f.takePong(r)
 		}
 	case r != nil && errors.Is(frame.Err, model.ErrBadToken):
-		r.replica.refused = r.token
+		r.replica.sub.refused = r.token
 		f.repair(r, frame.Err)
 	case r != nil && frame.Kind == ws.Unsubscribed:
 		f.repair(r, errors.New("unsubscribed by the venue"))

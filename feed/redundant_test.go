@@ -15,6 +15,7 @@ import (
 
 	"github.com/paceline/paceline/feed"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/rest"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
@@ -364,4 +365,60 @@ func TestRedundantChannelCountsTwiceTowardsTheLimit(t *testing.T) {
 		pass(time.Second)
 		assert.Equal(t, 3, r.venue.Stats().Subscriptions)
 	}, func(c *feed.Config) { c.MaxSubscriptions = 3 })
+}
+
+// twoSockets has the feed open two sockets, and returns them.
+func twoSockets(t *testing.T, r *rig) []*sim.Socket {
+	r.Book(r.markets[0], feed.Redundant())
+	r.until(time.Minute, func() bool { return r.Summary().Redundant == 1 })
+	require.Len(t, r.venue.Sockets(), 2)
+	return r.venue.Sockets()
+}
+
+// requireRising checks that a position which only grows was never shown to shrink, and ends at want.
+func requireRising(t *testing.T, positions *feed.Stream[feed.Event[model.Position]], want string) {
+	t.Helper()
+	var last model.Position
+	for _, e := range values(t, positions) {
+		for _, p := range e.Rows {
+			require.False(t, p.Size.LessThan(last.Size), "%v follows %v", p.Size, last.Size)
+			last = p
+		}
+	}
+	require.Equal(t, want, last.Size.String())
+}
+
+func TestSlowCopyBringsNoRowsFromBeforeTheOthersSnapshot(t *testing.T) {
+	run(t, premium(sim.Config{}), func(t *testing.T, r *rig) {
+		order, slow := r.place(1)[0], twoSockets(t, r)[1]
+		slow.Slow(3*time.Second, 0)
+		r.venue.Intercept(func(req sim.Request) (f sim.Fault) {
+			if req.Kind == sim.Subscribe && req.Socket != slow.ID {
+				f.Delay = 2 * time.Second
+			}
+			return f
+		})
+		positions := r.Positions(account, feed.Redundant())
+		for range 4 {
+			pass(700 * time.Millisecond)
+			r.venue.Fill(int64(account), order.Index, 1000)
+		}
+		r.until(time.Minute, func() bool { return positions.Status().Redundant })
+		pass(5 * time.Second)
+		requireRising(t, positions, "0.4")
+	})
+}
+
+func TestTokenRefusedForOneCopyIsNotTriedForTheOther(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		tokens := rest.RenewTokens(func(time.Time) (string, error) { return r.token(t.Context(), "") })
+		r.Feed = r.newFeed(func(c *feed.Config) { c.Token = tokens })
+		require.NoError(t, r.Orders(account).WaitLive(t.Context()))
+		pass(time.Second)
+		r.venue.ExpireTokens()
+		r.venue.FailNext(sim.Dial, 2, sim.Fault{Status: 503}) // so that the copies take turns on one socket
+		txs := r.Txs(account, feed.Redundant())
+		r.until(time.Minute, func() bool { return txs.Status().Redundant })
+		assert.Equal(t, 1, r.venue.Stats().Injected[sim.BadToken])
+	})
 }

@@ -30,8 +30,7 @@ type replica struct {
 	backoff *backoff.ExponentialBackOff
 	misses  int
 	liveAt  time.Time
-	repairs bool   // it lost its state by itself, and not with its socket
-	refused string // the last token that the venue turned down
+	repairs bool // it lost its state by itself, and not with its socket
 }
 
 // twin returns the subscription's other replica, or nil.

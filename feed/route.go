@@ -39,12 +39,14 @@ type route struct {
 	doing    step
 	lane     *lane
 	withdraw context.CancelFunc
-	asked    time.Time // when its latest subscribe was written
-	token    string    // of that subscribe
+	asked    time.Time // when the first subscribe was written that a snapshot may answer
+	token    string    // of its latest subscribe
 	// overdue is when a subscribe ran out unanswered. The answer may only be held up on a slow socket,
 	// so the next try waits until the socket has delivered all that was sent by then.
 	overdue time.Time
-	renewal *time.Timer
+	// unproven means that its snapshot took long, and no pong has yet shown that the socket is not to blame.
+	unproven bool
+	renewal  *time.Timer
 }
 
 func (c *replica) next() step {
@@ -95,8 +97,7 @@ func (f *Feed) request(r *route, l *lane) {
 		},
 	}
 	if s.auth != public && f.cfg.Token != nil {
-		refused := c.refused
-		req.Token = func(ctx context.Context) (string, error) { return f.token(ctx, r, refused) }
+		req.Token = func(ctx context.Context) (string, error) { return f.token(ctx, r) }
 	}
 	f.running.Go(func() {
 		if err := r.link.conn.Request(ctx, req); err != nil {
@@ -121,7 +122,9 @@ func (f *Feed) sent(r *route) {
 			f.markStale(c, errUnsubscribed)
 		}
 	default:
-		r.held, r.asked = true, time.Now()
+		if !r.held {
+			r.held, r.asked = true, time.Now()
+		}
 		c.sub.advance(Queued, Sent)
 	}
 }
@@ -132,7 +135,7 @@ func (f *Feed) answered(r *route, err error) {
 	r.withdraw()
 	r.doing = nothing
 	if errors.Is(err, model.ErrBadToken) {
-		c.refused = r.token
+		c.sub.refused = r.token
 	}
 	if r != c.route || r.link.conn.Err() != nil {
 		return // the loss of the link sees to it
@@ -173,7 +176,10 @@ func (f *Feed) answered(r *route, err error) {
 
 // token gets a token for a route. The venue may end a subscription with its token, and say
 // nothing, so the route is renewed shortly before that.
-func (f *Feed) token(ctx context.Context, r *route, refused string) (string, error) {
+func (f *Feed) token(ctx context.Context, r *route) (string, error) {
+	f.mu.Lock()
+	refused := r.replica.sub.refused
+	f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.Account.Budget().AnswerTimeout())
 	defer cancel()
 	token, err := f.cfg.Token(ctx, refused)

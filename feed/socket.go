@@ -131,7 +131,7 @@ func (f *Feed) onStale(conn *ws.Conn, why error) {
 		}
 		for _, r := range l.sortedRoutes() {
 			if c, s := r.replica, r.replica.sub; c.feeding == r {
-				if why != nil {
+				if r.unproven = false; why != nil {
 					c.probeTwin()
 				}
 				f.merge(s, func() {

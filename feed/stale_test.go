@@ -319,3 +319,36 @@ func TestSubscribeIsNotRepeatedWhileItsAnswerMayBeOnASlowSocket(t *testing.T) {
 		assert.Zero(t, r.venue.Stats().Refused[sim.Redundant])
 	})
 }
+
+func TestAccountSnapshotThatTookLongIsCurrentOnlyOnceAPongSaysSo(t *testing.T) {
+	for name, c := range map[string]struct {
+		socket, ack time.Duration
+		want        feed.State
+	}{"slow socket": {socket: 8 * time.Second, want: feed.Stale}, "slow venue": {ack: 8 * time.Second, want: feed.Live}} {
+		run(t, sim.Config{}, func(t *testing.T, r *rig) {
+			require.NoError(t, r.Txs(account).WaitLive(t.Context()))
+			r.venue.Sockets()[0].Slow(c.socket, 0)
+			r.venue.FailNext(sim.Subscribe, 1, sim.Fault{Delay: c.ack})
+			positions := r.Positions(account)
+			pass(8*time.Second + 100*time.Millisecond)
+			assert.Equal(t, c.want, positions.Status().State, name)
+			r.venue.Sockets()[0].Slow(0, 0)
+			r.untilLive(2, 2*time.Second)
+		})
+	}
+}
+
+func TestResubscribeRefusesASnapshotThatWasAlreadyOnItsWay(t *testing.T) {
+	run(t, premium(sim.Config{}), func(t *testing.T, r *rig) {
+		require.NoError(t, r.Txs(account).WaitLive(t.Context()))
+		r.venue.Sockets()[0].Slow(time.Second, 0)
+		orders := r.Orders(account)
+		pass(500 * time.Millisecond)
+		r.place(1)
+		orders.Resubscribe()
+		require.NoError(t, orders.WaitLive(t.Context()))
+		first := values(t, orders)[0]
+		assert.True(t, first.Snapshot)
+		assert.Len(t, first.Rows, 1)
+	})
+}

@@ -31,10 +31,13 @@ func (s *Stream[T]) Probe() {
 }
 
 // Resubscribe is for a consumer with proof that the channel has missed something. Every stream on it
-// yields [ErrStale], and then a new snapshot from the venue. It costs two messages for each copy, so
-// calls within a minute of one another are spaced out. It does not wait.
+// yields [ErrStale], and then a snapshot that was asked of the venue after this call. It costs two
+// messages for each copy, so calls within a minute of one another are spaced out. It does not wait.
 func (s *Stream[T]) Resubscribe() {
-	s.feed.change(func() { s.feed.resubscribe(s.sub, errors.New("a consumer asked for a new snapshot")) })
+	s.feed.change(func() {
+		s.feed.resubscribe(s.sub, errors.New("a consumer asked for a new snapshot"))
+		s.feed.discardRequested(s.sub)
+	})
 }
 
 // Latest is a stream of a state, such as a book. Its range yields the newest state whenever that

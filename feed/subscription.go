@@ -21,6 +21,7 @@ type subscription struct {
 	marks     int  // the consumers that marked it
 	over      bool // for good; a new consumer gets a new subscription
 	replicas  []*replica
+	refused   string // the last token that the venue turned down, for either copy
 }
 
 func (s *subscription) wanted() bool { return s.consumers > 0 && !s.over }
@@ -75,13 +76,31 @@ func (f *Feed) hold(s *subscription, o options, n int) {
 	f.reconsider(s)
 }
 
-// resubscribe gets every copy a new snapshot.
+// resubscribe gets a new snapshot for every copy that has had one. A copy that is still joining goes
+// first, or it would take over with its old snapshot.
 func (f *Feed) resubscribe(s *subscription, cause error) {
-	for _, c := range s.replicas {
+	copies := slices.Clone(s.replicas)
+	s.locked(func() {
+		if s.sources[0].phase == serving {
+			slices.Reverse(copies)
+		}
+	})
+	for _, c := range copies {
 		if c.feeding != nil {
 			f.repair(c.feeding, cause)
 		}
 	}
+}
+
+// discardRequested refuses the snapshots that are already on their way, and asks again.
+func (f *Feed) discardRequested(s *subscription) {
+	for _, c := range s.replicas {
+		if r := c.route; r != nil && r.held && !r.spoiled && c.feeding != r {
+			r.spoiled = true
+			f.holdBack(c, c.nextPause())
+		}
+	}
+	f.reconsider(s)
 }
 
 func (f *Feed) failure(s *subscription, cause error) error {

@@ -17,6 +17,7 @@ import (
 const (
 	DefaultMaxFrame     = 8 << 20
 	DefaultWriteTimeout = 5 * time.Second
+	DefaultLag          = 5 * time.Second // of [Patience]
 )
 
 // Config describes a socket. URL, Account and Handle are required.
