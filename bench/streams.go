@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/paceline/paceline/bench/internal/measure"
+	"github.com/paceline/paceline/bench/internal/report"
 	"github.com/paceline/paceline/feed"
 	"github.com/paceline/paceline/model"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
@@ -106,7 +107,7 @@ func streamTypes(eth model.Market, account model.AccountIndex) []stream {
 }
 
 func (b *bench) streams() error {
-	errs := []error{b.bookStream("Feed.Book, a frame, Depth(10)", feed.Depth(10)), b.bookStream("Feed.Book, a frame, whole copies")}
+	errs := []error{b.bookStreams()}
 	for _, s := range streamTypes(ether, 100) {
 		item := "rows a frame"
 		if s.row == "" {
@@ -145,21 +146,54 @@ func (s stream) loop(items int, deliver delivery) measure.Loop {
 	})
 }
 
-// bookStream times updates of 20 levels, on a shallow book and a deep one.
-func (b *bench) bookStream(work string, options ...feed.Option) error {
+// bookStreams times updates of 20 levels, on a shallow book and a deep one.
+func (b *bench) bookStreams() error {
 	var rigs closers
 	defer rigs.close()
-	return b.grow(work, 200, "levels held", func(levels int) (measure.Loop, error) {
-		deliver, err := openStream(b.ctx, &rigs, func(f *feed.Feed) consumer { return consume(f.Book(ether, options...).Stream, one) })
-		if err != nil {
-			return nil, err
-		}
-		writer, updates := newBookWriter(levels/2), make([]string, 500)
-		for i := range updates {
-			updates[i] = string(writer.update(20))
-		}
-		return inTurn(updates, func(frame string) bool { return deliver(frame, 1) == nil }).Times(levels), deliver(string(writer.snapshot()), 1)
-	})
+	best := func(book feed.Book) int {
+		_, ok := book.Bids.Best()
+		return count(ok)
+	}
+	everyLevel := func(book feed.Book) int { return count(len(book.Bids.Ticks()) > 0 && len(book.Asks.Ticks()) > 0) }
+	limited, err := b.bookLoop(&rigs, 2000, best, feed.Depth(10))
+	whole, wholeErr := b.bookLoop(&rigs, 2000, best)
+	if err := errors.Join(err, wholeErr); err != nil {
+		return err
+	}
+	t, err := b.longRace(whole, limited)
+	if err != nil {
+		return err
+	}
+	b.Add(report.Costlier("Feed.Book of 2,000 levels, a frame to its best bid", t[0], "with Depth(10)", t[1]).AtMost(1.5))
+
+	grow := func(work string, read func(feed.Book) int, options ...feed.Option) error {
+		return b.grow(work, 200, "levels held", func(levels int) (measure.Loop, error) {
+			loop, err := b.bookLoop(&rigs, levels, read, options...)
+			return loop.Times(levels), err
+		})
+	}
+	return errors.Join(grow("Feed.Book, a frame, Depth(10)", best, feed.Depth(10)), grow("Feed.Book, a frame", best),
+		grow("Feed.Book, a frame and all its Ticks", everyLevel))
+}
+
+func count(ok bool) int {
+	if ok {
+		return 1
+	}
+	return 0
+}
+
+// bookLoop returns the loop that sends an update to a book of a number of levels, and reads the result.
+func (b *bench) bookLoop(rigs *closers, levels int, read func(feed.Book) int, options ...feed.Option) (measure.Loop, error) {
+	deliver, err := openStream(b.ctx, rigs, func(f *feed.Feed) consumer { return consume(f.Book(ether, options...).Stream, read) })
+	if err != nil {
+		return nil, err
+	}
+	writer, updates := newBookWriter(levels/2), make([]string, 500)
+	for i := range updates {
+		updates[i] = string(writer.update(20))
+	}
+	return inTurn(updates, func(frame string) bool { return deliver(frame, 1) == nil }), deliver(string(writer.snapshot()), 1)
 }
 
 // delivery sends a frame from the venue, and reads its rows from the stream.

@@ -7,6 +7,7 @@ package feed
 import (
 	"bytes"
 	"context"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +32,23 @@ func TestBookFramesDoNotAllocate(t *testing.T) {
 			}
 		}))
 	}
+}
+
+func TestTheTopOfAWholeBookCostsNoCopyOfIt(t *testing.T) {
+	const depth = 1000
+	snapshot, updates := busyBook(depth, 20)
+	builder := NewBookBuilder(eth)
+	require.NoError(t, builder.Apply(snapshot))
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	for i := range 1000 {
+		require.NoError(t, builder.Apply(updates[i%len(updates)]))
+		book, _ := builder.Book(0)
+		book.Bids.Best()
+	}
+	runtime.ReadMemStats(&after)
+	assert.Less(t, (after.TotalAlloc-before.TotalAlloc)/1000, uint64(2*depth*16/8), "bytes for each book: an eighth of a copy")
+	assert.Zero(t, builder.SlowFrames())
 }
 
 func TestTradeFramesDoNotAllocate(t *testing.T) {

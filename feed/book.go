@@ -43,11 +43,12 @@ func (b *Book) UnmarshalJSON(data []byte) error {
 // Side is the bids or the asks of a [Book], best first.
 type Side struct {
 	market *model.Market
-	levels []Ticks
+	top    []Ticks   // all the levels, unless there is deep
+	deep   *deepSide // nil unless the side is deep
 }
 
 func sideOf(m *model.Market, levels []model.Level) (Side, error) {
-	s := Side{m, make([]Ticks, len(levels))}
+	s := Side{market: m, top: make([]Ticks, len(levels))}
 	for i, l := range levels {
 		if m == nil {
 			return Side{}, errors.New("feed: a book has levels and no market")
@@ -57,7 +58,7 @@ func sideOf(m *model.Market, levels []model.Level) (Side, error) {
 		if err := cmp.Or(priceErr, sizeErr); err != nil {
 			return Side{}, fmt.Errorf("feed: level %v at %v: %w", l.Size, l.Price, err)
 		}
-		s.levels[i] = Ticks{price, size}
+		s.top[i] = Ticks{price, size}
 	}
 	return s, nil
 }
@@ -72,11 +73,16 @@ func (s Side) MarshalJSON() ([]byte, error) {
 }
 
 // Len returns the number of levels.
-func (s Side) Len() int { return len(s.levels) }
+func (s Side) Len() int {
+	if s.deep != nil {
+		return s.deep.length
+	}
+	return len(s.top)
+}
 
 // Best returns the best level, or false if the side is empty.
 func (s Side) Best() (model.Level, bool) {
-	if len(s.levels) == 0 {
+	if len(s.top) == 0 {
 		return model.Level{}, false
 	}
 	return s.level(0), true
@@ -85,7 +91,7 @@ func (s Side) Best() (model.Level, bool) {
 // Levels yields the levels, each with its place from 0.
 func (s Side) Levels() iter.Seq2[int, model.Level] {
 	return func(yield func(int, model.Level) bool) {
-		for i := range s.levels {
+		for i := range s.Len() {
 			if !yield(i, s.level(i)) {
 				return
 			}
@@ -93,9 +99,19 @@ func (s Side) Levels() iter.Seq2[int, model.Level] {
 	}
 }
 
-// Ticks returns the levels without the cost of decimals. Do not change them.
-func (s Side) Ticks() []Ticks { return s.levels }
+// Ticks returns all the levels, without the cost of decimals. Do not change them. For a deep side,
+// the first call puts the list together, which costs about as much as copying it.
+func (s Side) Ticks() []Ticks {
+	if s.deep != nil {
+		return s.deep.all()
+	}
+	return s.top
+}
 
 func (s Side) level(i int) model.Level {
-	return model.Level{Price: s.market.Price(s.levels[i].Price), Size: s.market.Size(s.levels[i].Size)}
+	levels := s.top
+	if i >= len(levels) {
+		levels = s.Ticks()
+	}
+	return model.Level{Price: s.market.Price(levels[i].Price), Size: s.market.Size(levels[i].Size)}
 }

@@ -20,7 +20,7 @@ const (
 type BookBuilder struct {
 	market     *model.Market
 	key        string
-	bids, asks ladder
+	bids, asks liveSide
 	nonce      int64
 	updatedAt  int64
 	received   time.Time
@@ -30,7 +30,10 @@ type BookBuilder struct {
 
 // NewBookBuilder returns a builder that is stale until its first snapshot.
 func NewBookBuilder(m model.Market) *BookBuilder {
-	return &BookBuilder{market: &m, key: ws.Key(channel("order_book", m.ID)), fault: errNoSnapshot}
+	return &BookBuilder{
+		market: &m, key: ws.Key(channel("order_book", m.ID)), fault: errNoSnapshot,
+		bids: liveSide{sign: bidSign}, asks: liveSide{sign: askSign},
+	}
 }
 
 // Apply takes one connection's frames in order, and passes over those that are not this book's.
@@ -71,8 +74,7 @@ func (b *BookBuilder) SlowFrames() int { return b.slowFrames }
 func (b *BookBuilder) state(o options) Book {
 	return Book{
 		Market: b.market, Nonce: b.nonce, UpdatedAt: model.UnixTime(b.updatedAt), Received: b.received,
-		Bids: Side{b.market, b.bids.best(o.depth, bidSign)},
-		Asks: Side{b.market, b.asks.best(o.depth, askSign)},
+		Bids: b.bids.freeze(b.market, o.depth), Asks: b.asks.freeze(b.market, o.depth),
 	}
 }
 
@@ -98,11 +100,14 @@ func (b *BookBuilder) decode(frame *ws.Frame) error {
 		return malformed(errors.New("the frame has no book"))
 	}
 	if frame.Kind == ws.Snapshot {
-		b.bids, b.asks, b.fault = b.bids[:0], b.asks[:0], nil
+		b.bids.clear()
+		b.asks.clear()
+		b.fault = nil
 	} else if u.beginNonce != b.nonce {
 		return fmt.Errorf("%w: an update begins at nonce %d, and the book is at %d", ErrGap, u.beginNonce, b.nonce)
 	}
-	b.bids, b.asks = b.bids.apply(u.bids), b.asks.apply(u.asks)
+	b.bids.apply(u.bids)
+	b.asks.apply(u.asks)
 	b.nonce, b.updatedAt, b.received = u.nonce, u.updatedAt, frame.At
 	return nil
 }

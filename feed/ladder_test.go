@@ -38,3 +38,29 @@ func TestLadderMatchesAMap(t *testing.T) {
 		}
 	})
 }
+
+func TestWholeBooksKeepTheirLevelsWheneverTheyAreRead(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		snapshot, updates := busyBook(rapid.IntRange(deepFrom-5, 3*deepFrom).Draw(t, "depth"), 20)
+		builder := NewBookBuilder(eth)
+		require.NoError(t, builder.Apply(snapshot))
+		var checks []func()
+		for range 40 {
+			require.NoError(t, builder.Apply(rapid.SampledFrom(append(updates[:20:20], snapshot)).Draw(t, "frame")))
+			whole, _ := builder.Book(0)
+			copied, _ := builder.Book(1 << 20)
+			check := func() {
+				require.Equal(t, copied.Bids.Len(), whole.Bids.Len())
+				require.Equal(t, copied.Asks.top[:topLevels], whole.Asks.top[:topLevels])
+				require.True(t, slices.Equal(copied.Bids.Ticks(), whole.Bids.Ticks()) && slices.Equal(copied.Asks.Ticks(), whole.Asks.Ticks()))
+				require.Equal(t, copied.Asks.level(100), whole.Asks.level(100))
+			}
+			if checks = append(checks, check); rapid.IntRange(0, 9).Draw(t, "read now") == 5 {
+				check()
+			}
+		}
+		for _, check := range checks {
+			check()
+		}
+	})
+}

@@ -90,8 +90,8 @@ func Marked() Option { return func(o *options) { o.marked = true } }
 // waits for all first ones, and it stays for as long as the channel is subscribed.
 func Redundant() Option { return func(o *options) { o.redundant = true } }
 
-// Depth limits the copies that a [Feed.Book] stream makes to the best n levels a side, which is
-// far cheaper for a deep book. With n below 1 they are whole.
+// Depth limits the books of a [Feed.Book] stream to the best n levels a side. That saves memory, and
+// for a deep book the time of [Side.Ticks]. With n below 1 they are whole.
 func Depth(n int) Option { return func(o *options) { o.depth = n } }
 
 // Private sends a token with the subscribe of a [Feed.Raw] stream.
