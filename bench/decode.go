@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
@@ -48,9 +47,7 @@ type decodeCase struct {
 }
 
 func (b *bench) decodeRace(c decodeCase) error {
-	streams := streamTypes(ether, 100)
-	s := streams[slices.IndexFunc(streams, func(s stream) bool { return s.name == c.stream })]
-	frame := []byte(withSerial(s.frame(c.rows), 1))
+	frame := []byte(withSerial(streamNamed(c.stream).frame(c.rows), 1))
 
 	// Each side reuses its target, which spares the peers their maps.
 	target := func(t reflect.Type) any {

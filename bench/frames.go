@@ -48,7 +48,9 @@ func (w bookWriter) update(levels int) []byte {
 	return w.frame("update", levels/2, min(2*w.depth/levels, 40), 0.3)
 }
 
-// frame keeps the nonce still, so that updates can be replayed in a loop.
+// stillNonce is the nonce of every frame, so that updates can be replayed in a loop.
+const stillNonce = 99_182_390_020
+
 func (w bookWriter) frame(verb string, perSide, maxStep int, deleted float64) []byte {
 	side := func(direction int) string {
 		levels, price := make([]string, perSide), midPrice
@@ -62,8 +64,8 @@ func (w bookWriter) frame(verb string, perSide, maxStep int, deleted float64) []
 		}
 		return strings.Join(levels, ",")
 	}
-	const nonce, offset, micros = 9_182_390_020, 41_692_864, 1_799_000_000_654_321
+	const offset, micros = 41_692_864, 1_799_000_000_654_321
 	return fmt.Appendf(nil, `{"channel":"order_book:0","last_updated_at":%[1]d,"offset":%[2]d,"order_book":{"code":0,"asks":[%[3]s],`+
 		`"bids":[%[4]s],"offset":%[2]d,"nonce":%[5]d,"last_updated_at":%[1]d,"begin_nonce":%[5]d},"timestamp":%[6]d,"type":"%[7]s/order_book"}`,
-		micros, offset, side(1), side(-1), nonce, micros/1000, verb)
+		micros, offset, side(1), side(-1), stillNonce, micros/1000, verb)
 }

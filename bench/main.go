@@ -47,6 +47,7 @@ var groups = []group{
 	{"pacing", (*bench).pacing},
 	{"quoting", (*bench).quoting},
 	{"streams", (*bench).streams},
+	{"resilience", (*bench).resilience},
 	{"rest", (*bench).rest},
 	{"toolkit", (*bench).toolkit},
 	{"connect", (*bench).connect},

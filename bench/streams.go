@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -155,8 +156,8 @@ func (b *bench) bookStreams() error {
 		return count(ok)
 	}
 	everyLevel := func(book feed.Book) int { return count(len(book.Bids.Ticks()) > 0 && len(book.Asks.Ticks()) > 0) }
-	limited, err := b.bookLoop(&rigs, 2000, best, feed.Depth(10))
-	whole, wholeErr := b.bookLoop(&rigs, 2000, best)
+	limited, err := b.bookLoop(&rigs, 2000, openBook(best, feed.Depth(10)))
+	whole, wholeErr := b.bookLoop(&rigs, 2000, openBook(best))
 	if err := errors.Join(err, wholeErr); err != nil {
 		return err
 	}
@@ -168,7 +169,7 @@ func (b *bench) bookStreams() error {
 
 	grow := func(work string, read func(feed.Book) int, options ...feed.Option) error {
 		return b.grow(work, 200, "levels held", func(levels int) (measure.Loop, error) {
-			loop, err := b.bookLoop(&rigs, levels, read, options...)
+			loop, err := b.bookLoop(&rigs, levels, openBook(read, options...))
 			return loop.Times(levels), err
 		})
 	}
@@ -184,11 +185,20 @@ func count(ok bool) int {
 }
 
 // bookLoop returns the loop that sends an update to a book of a number of levels, and reads the result.
-func (b *bench) bookLoop(rigs *closers, levels int, read func(feed.Book) int, options ...feed.Option) (measure.Loop, error) {
-	deliver, err := openStream(b.ctx, rigs, func(f *feed.Feed) consumer { return consume(f.Book(ether, options...).Stream, read) })
+func (b *bench) bookLoop(rigs *closers, levels int, open func(*feed.Feed) consumer, adjust ...func(*feed.Config)) (measure.Loop, error) {
+	deliver, err := openStream(b.ctx, rigs, open, adjust...)
 	if err != nil {
 		return nil, err
 	}
+	return bookUpdates(deliver, levels)
+}
+
+func openBook(read func(feed.Book) int, options ...feed.Option) func(*feed.Feed) consumer {
+	return func(f *feed.Feed) consumer { return consume(f.Book(ether, options...).Stream, read) }
+}
+
+// bookUpdates delivers a snapshot of a number of levels, and returns the loop that delivers an update.
+func bookUpdates(deliver delivery, levels int) (measure.Loop, error) {
 	writer, updates := newBookWriter(levels/2), make([]string, 500)
 	for i := range updates {
 		updates[i] = string(writer.update(20))
@@ -200,7 +210,7 @@ func (b *bench) bookLoop(rigs *closers, levels int, read func(feed.Book) int, op
 type delivery func(frame string, rows int) error
 
 // openStream opens a stream on a feed and a simulator of its own, in memory.
-func openStream(ctx context.Context, rigs *closers, open func(*feed.Feed) consumer) (delivery, error) {
+func openStream(ctx context.Context, rigs *closers, open func(*feed.Feed) consumer, adjust ...func(*feed.Config)) (delivery, error) {
 	shared, err := roomyBudget()
 	if err != nil {
 		return nil, err
@@ -210,10 +220,14 @@ func openStream(ctx context.Context, rigs *closers, open func(*feed.Feed) consum
 		return nil, err
 	}
 	*rigs = append(*rigs, venue.Close)
-	f, err := feed.New(feed.Config{
+	config := feed.Config{
 		URL: venue.StreamURL(), DialContext: venue.DialContext, Account: shared.Anonymous(),
 		Token: fixedToken(venue.ReadOnlyToken(venue.Accounts()[0], 24*time.Hour)),
-	})
+	}
+	for _, change := range adjust {
+		change(&config)
+	}
+	f, err := feed.New(config)
 	if err != nil {
 		return nil, err
 	}
@@ -222,9 +236,22 @@ func openStream(ctx context.Context, rigs *closers, open func(*feed.Feed) consum
 	if err != nil {
 		return nil, err
 	}
-	socket := venue.Sockets()[0]
+	for config.Redundant && f.Summary().Redundant == 0 && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	sockets := venue.Sockets()
 	return func(frame string, rows int) error {
-		socket.Send(frame)
-		return read(rows)
-	}, nil
+		sockets[0].Send(frame)
+		err := read(rows)
+		if len(sockets) > 1 { // the second copy leads next time, so that its work is waited for too
+			sockets[1].Send(frame)
+			slices.Reverse(sockets)
+		}
+		return err
+	}, ctx.Err()
+}
+
+func streamNamed(name string) stream {
+	all := streamTypes(ether, 100)
+	return all[slices.IndexFunc(all, func(s stream) bool { return s.name == name })]
 }

@@ -106,7 +106,7 @@ type Totals struct {
 func openOrders() memory[model.Order] {
 	return &table[model.OrderIndex, model.Order]{
 		key:    func(o model.Order) model.OrderIndex { return o.Index },
-		echoes: echoes[model.Order]{newer: newerOrder},
+		echoes: echoes[model.Order]{same: sameOrder, newer: newerOrder},
 		gone:   func(o model.Order) bool { return o.Status.Final() },
 	}
 }

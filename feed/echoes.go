@@ -19,16 +19,16 @@ const (
 // serves it, and the other then owes an echo of it, which is dropped when it comes.
 type echoes[T any] struct {
 	// same says whether two servers mean the same row. The default is that it is equal throughout.
-	same func(a, b T) bool
+	same func(a, b *T) bool
 	// newer, if set, says whether a is a later state than b of the same thing. It keeps a state
 	// that one server skipped from being served out of turn.
-	newer  func(a, b T) bool
+	newer  func(a, b *T) bool
 	owed   [maxCopies][]echo[T]
 	served []echo[T] // lately, by either copy
 }
 
 type echo[T any] struct {
-	row T
+	row *T
 	at  time.Time
 }
 
@@ -51,17 +51,18 @@ func (e *echoes[T]) sift(in input, rows []T) []T {
 		return nil
 	}
 	expire(mine, in.asOf.Add(-serverSkew))
-	return slices.DeleteFunc(rows, func(row T) bool {
-		if e.settle(mine, row) || in.early {
-			return true
+	news := rows[:0]
+	for i := range rows {
+		if !e.settle(mine, &rows[i]) && !in.early {
+			served := echo[T]{new(rows[i]), in.At}
+			news, *theirs, e.served = append(news, rows[i]), append(*theirs, served), append(e.served, served)
 		}
-		*theirs, e.served = append(*theirs, echo[T]{row, in.At}), append(e.served, echo[T]{row, in.At})
-		return false
-	})
+	}
+	return news
 }
 
 // settle reports whether a row is no news, and strikes it off if it was owed.
-func (e *echoes[T]) settle(owed *[]echo[T], row T) bool {
+func (e *echoes[T]) settle(owed *[]echo[T], row *T) bool {
 	i := slices.IndexFunc(*owed, func(o echo[T]) bool {
 		if e.same != nil {
 			return e.same(o.row, row)
@@ -83,16 +84,25 @@ func expire[T any](owed *[]echo[T], before time.Time) {
 	}
 }
 
-func newerOrder(a, b model.Order) bool {
+// sameOrder compares what can change in an order. Its other fields are fixed, or follow from these.
+func sameOrder(a, b *model.Order) bool {
+	return a.Index == b.Index && a.Version == b.Version && a.TransactionTime.Equal(b.TransactionTime) &&
+		a.Status == b.Status && a.TriggerStatus == b.TriggerStatus && a.Price.Equal(b.Price) && a.TriggerPrice.Equal(b.TriggerPrice) &&
+		a.Size.Equal(b.Size) && a.Remaining.Equal(b.Remaining) && a.Filled.Equal(b.Filled)
+}
+
+func newerOrder(a, b *model.Order) bool {
 	return a.Index == b.Index && (a.Final() || a.TransactionTime.After(b.TransactionTime))
 }
 
 // samePosition leaves out what follows the mark price, which each server may read at its own moment.
-func samePosition(a, b model.Position) bool {
-	b.Value, b.UnrealizedPnL, b.LiquidationPrice = a.Value, a.UnrealizedPnL, a.LiquidationPrice
-	return reflect.DeepEqual(a, b)
+func samePosition(a, b *model.Position) bool {
+	return a.Market == b.Market && a.Size.Equal(b.Size) && a.Sign == b.Sign && a.EntryPrice.Equal(b.EntryPrice) &&
+		a.RealizedPnL.Equal(b.RealizedPnL) && a.FundingPaid.Equal(b.FundingPaid) && a.Discount.Equal(b.Discount) &&
+		a.MarginMode == b.MarginMode && a.AllocatedMargin.Equal(b.AllocatedMargin) && a.InitialMarginPercent.Equal(b.InitialMarginPercent) &&
+		a.OpenOrders == b.OpenOrders && a.PendingOrders == b.PendingOrders && a.TiedOrders == b.TiedOrders
 }
 
-func newerCandle(a, b model.Candle) bool {
+func newerCandle(a, b *model.Candle) bool {
 	return a.Time.After(b.Time) || a.Time.Equal(b.Time) && (a.Volume.GreaterThan(b.Volume) || a.Samples > b.Samples)
 }

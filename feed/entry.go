@@ -51,14 +51,31 @@ const (
 	linesDropped  eventKind = "overflow" // the writer was too slow, and a header follows
 )
 
-func (e entry) encode(out *json.Encoder) error {
+// appendLine adds the entry to a buffer, as one line.
+func (e entry) appendLine(line *bytes.Buffer) error {
 	if e.book != nil {
 		e.data = snapshotFrame(e.book)
 	}
-	if e.Frame = e.data; e.data != nil && !jx.Valid(e.data) {
-		e.Frame, e.Text = nil, string(e.data)
+	var verbatim []byte // encoding/json would check it again, which takes longer than all the rest
+	switch {
+	case e.data == nil:
+	case !jx.Valid(e.data):
+		e.Text = string(e.data)
+	case bytes.IndexByte(e.data, '\n') >= 0 || bytes.IndexByte(e.data, '\r') >= 0:
+		e.Frame = e.data // which puts it on one line
+	default:
+		verbatim = e.data
 	}
-	return out.Encode(e)
+	out := json.NewEncoder(line)
+	out.SetEscapeHTML(false)
+	if err := out.Encode(e); err != nil || verbatim == nil {
+		return err
+	}
+	line.Truncate(line.Len() - len("}\n"))
+	line.WriteString(`,"frame":`)
+	line.Write(verbatim)
+	line.WriteString("}\n")
+	return nil
 }
 
 func (e entry) frame() []byte {

@@ -2,8 +2,8 @@ package feed
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"sync"
@@ -84,12 +84,14 @@ func (f *Feed) switchPart(old *part, w io.Writer) *part {
 // writePart returns when the part has ended or its writer has failed.
 func (f *Feed) writePart(p *part, lines []entry, w io.Writer) error {
 	buffer := bufio.NewWriterSize(w, 64<<10)
-	out := json.NewEncoder(buffer)
-	out.SetEscapeHTML(false)
+	var text bytes.Buffer
 	for {
 		for _, line := range lines {
-			if err := line.encode(out); err != nil {
+			if err := line.appendLine(&text); err != nil {
 				return cmp.Or(buffer.Flush(), err)
+			}
+			if _, err := text.WriteTo(buffer); err != nil {
+				return err
 			}
 		}
 		lines = lines[:0]

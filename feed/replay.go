@@ -3,7 +3,6 @@ package feed
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ws"
 )
 
@@ -86,7 +86,7 @@ func (p *player) readLine(number int, line []byte) bool {
 		return true
 	}
 	var e entry
-	err := json.Unmarshal(line, &e)
+	err := model.Unmarshal(line, &e)
 	if err == nil && (e.Copy < 0 || e.Copy >= maxCopies) {
 		err = fmt.Errorf("there is no copy %d", e.Copy)
 	}
