@@ -13,10 +13,10 @@ const KindBucket Kind = "bucket"
 //
 // Two refills' worth can pass just either side of a step. For smooth refill use a [GCRA].
 type Bucket struct {
-	quota  *Quota // as in a Window
-	spent  int64
-	step   Instant // the latest refill, or the first take since the bucket was full
-	lifted *Quota  // while it is unlimited, the last limit; what was spent under that still refills at it
+	quota     *Quota // as in a Window
+	spent     int64
+	step      Instant // the latest refill, or the first take since the bucket was full
+	lastLimit *Quota  // while it is unlimited, the last limit; what was spent under that still refills at it
 }
 
 // NewBucket returns a full Bucket. [Pool.Gate] reports a bad quota.
@@ -35,8 +35,8 @@ func (b *Bucket) Spec() Spec { return Spec{Kind: KindBucket, Quota: quotaAt(b.qu
 
 func (b *Bucket) refill(now Instant) {
 	q := b.quota
-	if b.lifted != nil {
-		q = b.lifted
+	if b.lastLimit != nil {
+		q = b.lastLimit
 	}
 	if b.spent > 0 && now-b.step >= q.Period {
 		steps := (now - b.step) / q.Period
@@ -102,9 +102,9 @@ func (b *Bucket) SetQuota(now Instant, q Quota) error {
 	}
 	b.refill(now)
 	if !q.IsUnlimited() {
-		b.lifted = nil
+		b.lastLimit = nil
 	} else if !b.quota.IsUnlimited() {
-		b.lifted = b.quota
+		b.lastLimit = b.quota
 	}
 	b.quota = new(q)
 	return nil

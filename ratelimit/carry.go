@@ -8,9 +8,9 @@ type Carrier interface {
 	Carry(from, to Claim, overrides map[string]Quota)
 }
 
-// Carry has to count what from has spent, key by key, for when one limit replaces another. It
-// charges no more than to's allowance. Both must be keyed, or neither. Call it within [Pool.Update].
-// What other processes have spent is carried only if the pool's [Store] is a [Carrier].
+// Carry moves spending to a limit that replaces another: each key of to is charged until it has spent as
+// much as it has at from, or its whole allowance. Both limits must be keyed, or neither. Call it within
+// [Pool.Update]. What other processes have spent is carried only if the pool's [Store] is a [Carrier].
 func Carry(now Instant, from, to Limit) {
 	carry(now, from.limiter, to.limiter)
 	store, ok := to.pool.store.(Carrier)
@@ -39,13 +39,13 @@ func carry(now Instant, from, to Limiter) {
 	source, keyed := from.(*Keyed)
 	target, bothKeyed := to.(*Keyed)
 	if !keyed || !bothKeyed {
-		raise(now, to, "", spent(now, from, ""))
+		chargeUpTo(now, to, "", spent(now, from, ""))
 		return
 	}
 	for _, overrides := range []map[string]*keyState{source.overrides, target.overrides} {
 		for key := range overrides {
 			used := spent(now, source.find(key), key)
-			target.edit(now, key, 0, func(l Limiter) { raise(now, l, key, used) })
+			target.edit(now, key, 0, func(l Limiter) { chargeUpTo(now, l, key, used) })
 		}
 	}
 	overridden := map[uint64]bool{}
@@ -56,16 +56,16 @@ func carry(now Instant, from, to Limiter) {
 		switch used := spent(now, old, ""); {
 		case used == 0 || overridden[hash]:
 		case target.gcra != nil:
-			target.editGCRA(now, hash, func(l Limiter) { raise(now, l, "", used) })
+			target.editGCRA(now, hash, func(l Limiter) { chargeUpTo(now, l, "", used) })
 		default:
-			raise(now, target.state(now, hash).Limiter, "", used)
+			chargeUpTo(now, target.state(now, hash).Limiter, "", used)
 		}
 	})
 }
 
 // each visits the limiter of every key in the tables.
 func (k *Keyed) each(visit func(hash uint64, l Limiter)) {
-	for hash, full := range k.fulls.all() {
+	for hash, full := range k.gcraStates.all() {
 		k.gcra.full = *full
 		visit(hash, k.gcra)
 	}
@@ -82,8 +82,8 @@ func spent(now Instant, l Limiter, key string) int64 {
 	return 0
 }
 
-// raise charges a limiter that is not a [Keyed] until it has spent used, or its whole allowance.
-func raise(now Instant, l Limiter, key string, used int64) {
+// chargeUpTo charges a limiter that is not a [Keyed] until it has spent used, or its whole allowance.
+func chargeUpTo(now Instant, l Limiter, key string, used int64) {
 	if n := min(used, l.Spec().Allowance()) - spent(now, l, key); n > 0 {
 		c := Charge{Key: key, N: n, At: now}
 		l.Take(now, c)

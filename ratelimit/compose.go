@@ -55,11 +55,11 @@ type gate struct {
 	limits  []Limit
 	unit    Unit
 	keyed   bool
-	holds   bool   // a release must reach some limiter
-	plain   bool   // it is one limit on the default terms, and so may use the express shortcut
-	shared  bool   // the Store hears what it spends
-	local   *gate  // the same gate without the Store's say; nil if it asks no Store
-	joint   *joint // nil unless it came from Join
+	holds   bool    // a release must reach some limiter
+	plain   bool    // it is one limit on the default terms, and so may use the fast path
+	shared  bool    // the Store hears what it spends
+	local   *gate   // the same gate, but not asking the Store; nil if this one does not ask it either
+	joined  *joined // nil unless it came from Join
 	waiting int
 
 	soleKeyed *Keyed // the limiter, if the gate is plain and that is a keyed GCRA
@@ -104,7 +104,8 @@ func (p *Pool) Gate(config GateConfig, limits ...Limit) (Gate, error) {
 	return Gate{gate: g, n: 1}, nil
 }
 
-// makeLocal adds the gate's twin. The Store learns of its work only from the release.
+// makeLocal adds the copy of the gate that does not ask the Store. The Store learns of that one's work on
+// release.
 func (g *gate) makeLocal() {
 	g.local = new(*g)
 	g.local.holds = true
@@ -134,7 +135,7 @@ func (g *gate) add(l Limit) error {
 	return nil
 }
 
-// find returns the gate's terms for l, or nil.
+// find returns l as the gate uses it, with its cost and reserve, or nil.
 func (g *gate) find(l *limit) *Limit {
 	for i := range g.limits {
 		if g.limits[i].limit == l {

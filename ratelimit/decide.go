@@ -2,16 +2,18 @@ package ratelimit
 
 import "time"
 
+// All methods in this file need the pool's lock.
+
 // takeNow charges a new request if it can pass, and otherwise returns what blocks it.
 func (g Gate) takeNow(now Instant) (*Limit, time.Duration) {
 	if g.gate.soleKeyed != nil && g.takeKnownKey(now) {
 		return nil, 0
 	}
-	short, wait := g.arrive(now)
-	if short == nil {
-		g.take(now, g.gate.pool.turn)
+	blocker, wait := g.checkNew(now)
+	if blocker == nil {
+		g.take(now, g.gate.pool.seq)
 	}
-	return short, wait
+	return blocker, wait
 }
 
 // takeKnownKey admits the commonest keyed request in one step: the gate is one keyed GCRA, the key is
@@ -25,28 +27,29 @@ func (g Gate) takeKnownKey(now Instant) bool {
 	if now < l.pauses.latest || !keyed.takeKnown(now, g.key, g.n) {
 		return false
 	}
-	p.turn++
+	p.seq++
 	l.counts.Taken += g.n
 	return true
 }
 
-// arrive gives a new request its turn, and returns what keeps it from passing, if anything.
-// All methods in this file need the pool's lock.
-func (g Gate) arrive(now Instant) (*Limit, time.Duration) {
+// checkNew gives a new request its sequence number. It returns the limit that blocks the request and the
+// wait there, or nil if it can pass.
+func (g Gate) checkNew(now Instant) (*Limit, time.Duration) {
 	p := g.gate.pool
-	p.turn++
+	p.seq++
 	if !p.queue.busy() {
-		return g.mostShort(now)
+		return g.longestWait(now)
 	}
 	p.queue.dispatch(now)
-	if short, wait := g.mostShort(now); short != nil {
-		return short, wait
+	if blocker, wait := g.longestWait(now); blocker != nil {
+		return blocker, wait
 	}
-	return g.heldBack(now, p.turn)
+	return g.blockedByWaiters(now, p.seq)
 }
 
-// mostShort returns the limit that the request is most short of, and the wait for it.
-func (g Gate) mostShort(now Instant) (short *Limit, wait time.Duration) {
+// longestWait returns the limit at which the request would wait longest, or nil if all have room. A limit
+// that never queues comes first, since it refuses the request.
+func (g Gate) longestWait(now Instant) (blocker *Limit, wait time.Duration) {
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
 		d := l.delay(now, g.key, g.n, 0)
@@ -54,20 +57,20 @@ func (g Gate) mostShort(now Instant) (short *Limit, wait time.Duration) {
 			return l, d
 		}
 		if d > wait {
-			short, wait = l, d
+			blocker, wait = l, d
 		}
 	}
-	return short, wait
+	return blocker, wait
 }
 
-// heldBack returns a limit for which someone ahead of the request stands in line, or is asking the
-// Store, and their wait.
-func (g Gate) heldBack(now Instant, turn uint64) (*Limit, time.Duration) {
-	me := place{g.gate.config.Priority, turn}
+// blockedByWaiters returns a limit of the gate that a request of better rank is waiting for, or is asking
+// the Store about, and that request's wait. So a new request never takes what an earlier one needs.
+func (g Gate) blockedByWaiters(now Instant, seq uint64) (*Limit, time.Duration) {
+	me := rank{g.gate.config.Priority, seq}
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
 		key := l.lineKey(l.keyOf(g.key))
-		if line := l.lines[key]; line != nil && line.lanes[0].place.before(me) {
+		if line := l.lines[key]; line != nil && line.flows[0].rank.before(me) {
 			if line.due >= UntilRelease {
 				return l, UntilRelease
 			}
@@ -80,28 +83,29 @@ func (g Gate) heldBack(now Instant, turn uint64) (*Limit, time.Duration) {
 	return nil, 0
 }
 
-// earliest improves on a request's wait by counting those who are sure to pass before it. The
-// result is a lower bound, so it counts nothing for a limit that waits on a release.
-func (g Gate) earliest(now Instant, short *Limit, wait time.Duration) (*Limit, time.Duration) {
+// leastWait lengthens a request's wait by the units of the waiters that are sure to pass before it. The
+// result is a lower bound, so it leaves out a limit whose wait depends on a release.
+func (g Gate) leastWait(now Instant, blocker *Limit, wait time.Duration) (*Limit, time.Duration) {
 	if wait == UntilRelease {
 		wait = 0
 	}
-	lanes := g.gate.pool.queue.lanesAhead(g)
+	flows := g.gate.pool.queue.flowsAhead(g)
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
 		var ahead int64
-		for _, lane := range lanes {
-			ahead += lane.units(l)
+		for _, flow := range flows {
+			ahead += flow.units(l)
 		}
 		if d := l.delay(now, g.key, g.n, ahead); d > wait && d != UntilRelease {
-			short, wait = l, d
+			blocker, wait = l, d
 		}
 	}
-	return short, wait
+	return blocker, wait
 }
 
-func (g Gate) take(now Instant, turn uint64) {
-	id := g.gate.pool.ids + turn
+// take charges every limit of the gate.
+func (g Gate) take(now Instant, seq uint64) {
+	id := g.gate.pool.ids + seq
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
 		if n := l.units(g.n); n > 0 || l.spec.Holds {
@@ -111,16 +115,17 @@ func (g Gate) take(now Instant, turn uint64) {
 	}
 }
 
-func (g Gate) settle(now Instant, turn uint64, at Instant, o Outcome) {
+// settle passes a request's outcome to the limiters that need it, and wakes those who wait at them.
+func (g Gate) settle(now Instant, seq uint64, at Instant, o Outcome) {
 	p := g.gate.pool
 	for i := range g.gate.limits {
 		l := &g.gate.limits[i]
 		if !l.spec.Holds && (o.Sent && o.Used == 0 || l.fixed && l.cost == 0) {
 			continue
 		}
-		l.limiter.Settle(now, Charge{ID: p.ids + turn, Key: l.keyOf(g.key), N: l.units(g.n), At: at}, l.outcome(o))
+		l.limiter.Settle(now, Charge{ID: p.ids + seq, Key: l.keyOf(g.key), N: l.units(g.n), At: at}, l.outcome(o))
 		if len(l.lines) > 0 {
-			p.queue.promote(l.limit, l.keyOf(g.key))
+			p.queue.wakeFirst(l.limit, l.keyOf(g.key))
 		}
 	}
 }

@@ -11,7 +11,7 @@ func TestTheCommonestGatesTakeTheirFastPaths(t *testing.T) {
 	q := PerMinute(1).WithBurst(10)
 	single, err := New(q)
 	require.NoError(t, err)
-	require.Equal(t, admitted, single.shortcut().take(time.Since(single.gate.pool.epoch)))
+	require.Equal(t, admitted, single.fastPath().take(time.Since(single.gate.pool.epoch)))
 
 	keyed, err := Compose(NewKeyed(NewGCRA, q))
 	require.NoError(t, err)

@@ -2,13 +2,14 @@ package ratelimit
 
 import "time"
 
-// Observe tells one of the gate's limits that a server has only so many units left for the gate's
-// key, as when something else spends the same allowance. The limiter is charged until it has no
-// more than that, and is never given anything back. However it refills, a request that needs more,
-// with its gate's reserve, waits for the reset. If none is left, so does every process on the [Store].
+// Observe tells one of the gate's limits that a server has only so many units left for the gate's key, as
+// when another program spends the same allowance. The limiter is charged until it has no more than that,
+// and is never given anything back. Until the reset, a request that needs more than remains, with its
+// gate's reserve, waits even if the limiter has refilled. If nothing remains, every process on the [Store]
+// waits.
 //
-// End the permit of the request that brought the news first: a [Window] takes what is still under
-// way as not yet counted by the server. A limit that the gate lacks is left alone.
+// First end the permit of the request whose reply this was, because a [Window] assumes that the server has
+// not yet counted an open permit. A limit that the gate lacks is left alone.
 func (g Gate) Observe(limit Limit, remaining int64, reset time.Duration) {
 	for _, l := range g.gate.limits {
 		if l.limit != limit.limit {
@@ -25,13 +26,13 @@ func (g Gate) Observe(limit Limit, remaining int64, reset time.Duration) {
 func (l *limit) observe(key string, remaining int64, reset time.Duration) {
 	now := l.pool.lock()
 	defer l.pool.unlock(now)
-	l.pauses.edit(now, l.lineKey(key), func(s *stop) { s.ceiling.learn(now, ceiling{remaining, now + reset}) })
+	l.pauses.edit(now, l.lineKey(key), func(s *restriction) { s.ceiling.learn(now, ceiling{remaining, now + reset}) })
 	if keyed, ok := l.limiter.(*Keyed); ok {
 		keyed.edit(now, key, 0, func(own Limiter) { lowerTo(now, own, key, remaining) })
 	} else {
 		lowerTo(now, l.limiter, key, remaining)
 	}
-	l.pool.queue.promote(l, key) // a new period may have raised the ceiling
+	l.pool.queue.wakeFirst(l, key) // a new period may have raised the ceiling
 }
 
 // ceiling is what a server last had left of an allowance, and when that resets.
@@ -40,15 +41,16 @@ type ceiling struct {
 	until Instant
 }
 
-// learn takes in news that may be older than what it has, since replies overtake each other. Resets
-// that are close together end the same period, within which the least is the latest.
-func (c *ceiling) learn(now Instant, news ceiling) {
-	later := max(c.until, news.until)
+// learn takes in a report, which may be older than the last because replies overtake each other. Two
+// reports whose resets are close together are about the same period, and then the lower count is the
+// newer.
+func (c *ceiling) learn(now Instant, report ceiling) {
+	later := max(c.until, report.until)
 	switch {
-	case c.until > now && (news.until-c.until).Abs() <= (later-now)/2:
-		*c = ceiling{min(c.units, news.units), later}
-	case news.until == later:
-		*c = news
+	case c.until > now && (report.until-c.until).Abs() <= (later-now)/2:
+		*c = ceiling{min(c.units, report.units), later}
+	case report.until == later:
+		*c = report
 	}
 }
 
@@ -62,14 +64,14 @@ func lowerTo(now Instant, l Limiter, key string, remaining int64) {
 	if w, ok := l.(*Window); ok {
 		used += w.held
 	}
-	raise(now, l, key, used)
+	chargeUpTo(now, l, key, used)
 }
 
 // Gate returns the gate that admitted the request, with its key and cost. It reports false once
 // the permit has ended.
 func (r *Permit) Gate() (Gate, bool) { return r.gate, r.gate.gate != nil }
 
-// Inform passes news of a request that is still under way, such as a reply's headers, to the
+// Inform passes what is known of a request under way, such as its reply's headers, to the
 // limiters that admitted it. It calls tell for each, on the terms of [Pool.Update]. Of a [Keyed],
 // it tells the key's own limiter.
 func (r *Permit) Inform(tell func(now Instant, l Limiter, c Charge)) {
@@ -82,13 +84,13 @@ func (r *Permit) Inform(tell func(now Instant, l Limiter, c Charge)) {
 	defer p.unlock(now)
 	for _, l := range g.gate.limits {
 		key := l.keyOf(g.key)
-		c := Charge{ID: p.ids + r.turn, Key: key, N: l.units(g.n), At: r.at}
+		c := Charge{ID: p.ids + r.seq, Key: key, N: l.units(g.n), At: r.at}
 		if keyed, ok := l.limiter.(*Keyed); !ok {
 			tell(now, l.limiter, c)
-		} else if keyed.find(key) != keyed.blank {
+		} else if keyed.find(key) != keyed.template {
 			keyed.edit(now, key, 0, func(own Limiter) { tell(now, own, c) })
 		}
 		l.spec = l.limiter.Spec()
-		p.queue.promote(l.limit, key)
+		p.queue.wakeFirst(l.limit, key)
 	}
 }

@@ -14,12 +14,12 @@ type Gate struct {
 	n    int64
 }
 
-// For returns the gate for requests under a key that cost n of the gate's [Gate.Unit].
-// Without it the key is empty and n is 1.
-// Of a joined gate it sets those of the first.
+// For returns the gate for requests that are made under a key and cost n of the gate's [Gate.Unit].
+// Without it the key is empty and n is 1. On a gate from [Join], it sets the key and cost of the first
+// part.
 func (g Gate) For(key string, n int64) Gate {
-	if g.gate != nil && g.gate.joint != nil {
-		return g.gate.joint.with(key, n)
+	if g.gate != nil && g.gate.joined != nil {
+		return g.gate.joined.with(key, n)
 	}
 	return Gate{g.gate, key, n}
 }
@@ -36,21 +36,21 @@ func (g Gate) Limits() []Limit { return slices.Clone(g.gate.limits) }
 // Allow admits and releases one request if it can pass now, without overtaking a waiter.
 // If the pool's [Store] fails it reports false; [Gate.Try] tells the two apart.
 func (g Gate) Allow() bool {
-	if e := g.shortcut(); e != nil {
-		switch e.take(time.Since(g.gate.pool.epoch)) {
+	if fast := g.fastPath(); fast != nil {
+		switch fast.take(time.Since(g.gate.pool.epoch)) {
 		case admitted:
 			return true
 		case refused:
-			e.refused.Add(1)
+			fast.refused.Add(1)
 			return false
 		}
 	}
 	return g.allow()
 }
 
-func (g Gate) shortcut() *express {
+func (g Gate) fastPath() *fastPath {
 	if g.gate.plain && g.n == 1 {
-		return g.gate.pool.express.Load()
+		return g.gate.pool.fastPath.Load()
 	}
 	return nil
 }
@@ -63,15 +63,15 @@ func (g Gate) allow() bool {
 	}
 	p := g.gate.pool
 	now := p.lock()
-	short, _ := g.takeNow(now)
+	blocker, _ := g.takeNow(now)
 	switch {
-	case short != nil:
-		short.counts.Refused++
+	case blocker != nil:
+		blocker.counts.Refused++
 	case g.gate.holds:
-		(&Permit{g, p.turn, now}).end(now, Outcome{Sent: true})
+		(&Permit{g, p.seq, now}).end(now, Outcome{Sent: true})
 	}
 	p.unlock(now)
-	return short == nil
+	return blocker == nil
 }
 
 // Try admits a request now or fails with a [*LimitError]. The context bounds the call to a [Store].
@@ -88,9 +88,9 @@ func (g Gate) Force() Permit {
 	p := g.gate.pool
 	now := p.lock()
 	defer p.unlock(now)
-	p.turn++
-	g.take(now, p.turn)
-	return Permit{g.Local(), p.turn, now}
+	p.seq++
+	g.take(now, p.seq)
+	return Permit{g.Local(), p.seq, now}
 }
 
 // Delay returns the least time that [Gate.Wait] would take in this process, counting those in the
@@ -99,11 +99,11 @@ func (g Gate) Delay() time.Duration {
 	p := g.gate.pool
 	now := p.lock()
 	defer p.unlock(now)
-	short, wait := g.arrive(now)
-	if short == nil {
+	blocker, wait := g.checkNew(now)
+	if blocker == nil {
 		return 0
 	}
-	if _, least := g.earliest(now, short, wait); least > 0 {
+	if _, least := g.leastWait(now, blocker, wait); least > 0 {
 		return least
 	}
 	return UntilRelease
@@ -114,7 +114,7 @@ func (g Gate) Remaining() int64 {
 	p := g.gate.pool
 	now := p.lock()
 	defer p.unlock(now)
-	if short, _ := g.arrive(now); short != nil {
+	if blocker, _ := g.checkNew(now); blocker != nil {
 		return 0
 	}
 	requests := Unlimited.Limit
@@ -126,25 +126,25 @@ func (g Gate) Remaining() int64 {
 	return max(requests, 1) // a metered request may pass although it is larger than what remains
 }
 
-func (g Gate) admit(ctx context.Context, patient bool) (Permit, error) {
+func (g Gate) admit(ctx context.Context, mayWait bool) (Permit, error) {
 	if err := ctx.Err(); err != nil {
 		return Permit{}, err
 	}
 	p := g.gate.pool
-	if e := g.shortcut(); e != nil {
-		if now := time.Since(p.epoch); e.take(now) == admitted {
+	if fast := g.fastPath(); fast != nil {
+		if now := time.Since(p.epoch); fast.take(now) == admitted {
 			return Permit{gate: g, at: now}, nil
 		}
 	}
 	now := p.lock()
-	short, wait := g.takeNow(now)
-	turn := p.turn
-	if short != nil {
-		return newWaiter(g, turn, now).await(ctx, now, short, wait, patient)
+	blocker, wait := g.takeNow(now)
+	seq := p.seq
+	if blocker != nil {
+		return newWaiter(g, seq, now).await(ctx, now, blocker, wait, mayWait)
 	}
 	p.unlock(now)
 	if g.gate.local != nil {
-		return Permit{g, turn, now}.confirm(ctx, patient)
+		return Permit{g, seq, now}.confirm(ctx, mayWait)
 	}
-	return Permit{g, turn, now}, nil
+	return Permit{g, seq, now}, nil
 }

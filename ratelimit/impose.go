@@ -20,16 +20,17 @@ func (l Limit) Impose(q Quota) (err error) {
 	return nil
 }
 
-// withdraw gives the limiter its own quota back, for the length of a change. It needs the pool's
-// lock, as does impose.
-func (l *limit) withdraw(now Instant) {
+// restoreOwnQuota gives the limiter its own quota back while a change is made to it. It needs the pool's
+// lock.
+func (l *limit) restoreOwnQuota(now Instant) {
 	if l.own != (Quota{}) {
 		_ = l.limiter.SetQuota(now, l.own) // it has had that quota before
 		l.own = Quota{}
 	}
 }
 
-func (l *limit) impose(now Instant) {
+// applyImposedQuota undoes restoreOwnQuota, and keeps the limiter's own quota for later.
+func (l *limit) applyImposedQuota(now Instant) {
 	if l.imposed != (Quota{}) && l.own == (Quota{}) {
 		l.own = l.limiter.Spec().Quota
 		_ = l.limiter.SetQuota(now, l.imposed) // one that rejects it keeps its own

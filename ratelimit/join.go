@@ -35,24 +35,24 @@ func Join(gates ...Gate) (Gate, error) {
 	return join(parts), nil
 }
 
-// joint is what a joined gate was made of.
-type joint struct {
+// joined holds the gates that a gate was joined from.
+type joined struct {
 	parts []Gate // none of them joined
-	lane  laneID // worked out when it is first needed, under the pool's lock
+	flow  flowID // worked out when it is first needed, under the pool's lock
 }
 
 // parts returns the gates that g was joined from, or else g.
 func (g Gate) parts() []Gate {
-	if g.gate.joint != nil {
-		return g.gate.joint.parts
+	if g.gate.joined != nil {
+		return g.gate.joined.parts
 	}
 	return []Gate{g}
 }
 
 // join makes a gate whose every limit has a key of its own and a fixed cost.
 func join(parts []Gate) Gate {
-	first := lead(parts)
-	g := &gate{pool: first.pool, config: first.config, unit: parts[0].gate.unit, joint: &joint{parts: parts}}
+	first := queueingGate(parts)
+	g := &gate{pool: first.pool, config: first.config, unit: parts[0].gate.unit, joined: &joined{parts: parts}}
 	n, asksStore := int64(1), false
 	for i := range parts {
 		part := &parts[i]
@@ -76,40 +76,41 @@ func join(parts []Gate) Gate {
 	}
 	if asksStore {
 		g.makeLocal()
-		g.local.joint = &joint{parts: make([]Gate, len(parts))}
+		g.local.joined = &joined{parts: make([]Gate, len(parts))}
 		for i, part := range parts {
-			g.local.joint.parts[i] = part.Local()
+			g.local.joined.parts[i] = part.Local()
 		}
 	}
 	return Gate{gate: g, n: n}
 }
 
-// lead returns the gate that joined parts queue as. One without limits has no place in the queue.
-func lead(parts []Gate) *gate {
+// queueingGate returns the gate whose priority and bounds apply to the joined parts: the first that has a
+// limit.
+func queueingGate(parts []Gate) *gate {
 	first := slices.IndexFunc(parts, func(g Gate) bool { return len(g.gate.limits) > 0 })
 	return parts[max(first, 0)].gate
 }
 
 // with returns the joined gate with another key and cost for its first part.
-func (j *joint) with(key string, n int64) Gate {
+func (j *joined) with(key string, n int64) Gate {
 	parts := slices.Clone(j.parts)
 	parts[0].key, parts[0].n = key, n
 	return join(parts)
 }
 
-// laneID is the same for all requests that join the same gates under the same keys.
-func (j *joint) laneID() laneID {
-	if j.lane.gate == nil {
-		j.lane.gate = lead(j.parts)
+// flowID is the same for all requests that join the same gates under the same keys.
+func (j *joined) flowID() flowID {
+	if j.flow.gate == nil {
+		j.flow.gate = queueingGate(j.parts)
 		for _, part := range j.parts {
-			j.lane.joined += fmt.Sprintf("%p%q", part.gate, part.laneID().key)
+			j.flow.parts += fmt.Sprintf("%p%q", part.gate, part.flowID().key)
 		}
 	}
-	return j.lane
+	return j.flow
 }
 
-// sameLine reports whether two limits count one request in the same place: they are one limit and,
-// where they have keys of their own, those are the same to it.
+// sameLine reports whether two uses of a limit wait in the same line. They must be the same limit and, in
+// a joined gate, have the same key if the limit is keyed.
 func (l *Limit) sameLine(other *Limit) bool {
 	return l.limit == other.limit && l.lineKey(l.keyOf("")) == l.lineKey(other.keyOf(""))
 }
@@ -131,7 +132,7 @@ func (r *Permit) SettleEach(outcomes ...Outcome) {
 	case g == nil:
 	case len(outcomes) == 0:
 		r.Release()
-	case g.joint == nil:
+	case g.joined == nil:
 		r.Settle(outcomes[0])
 	default:
 		now := g.pool.lock()
@@ -141,12 +142,12 @@ func (r *Permit) SettleEach(outcomes ...Outcome) {
 	}
 }
 
-// endEach is end for a joined gate. The parts that have no outcome get rest.
+// endEach is end for a joined gate. The parts for which there is no outcome get the one in rest.
 func (r *Permit) endEach(now Instant, outcomes []Outcome, rest Outcome) {
 	g := r.gate.gate
 	for _, l := range g.limits {
 		var sum Outcome
-		for i, part := range g.joint.parts {
+		for i, part := range g.joined.parts {
 			terms := part.gate.find(l.limit)
 			if terms == nil || l.lineKey(part.key) != l.lineKey(*l.key) {
 				continue
@@ -161,6 +162,6 @@ func (r *Permit) endEach(now Instant, outcomes []Outcome, rest Outcome) {
 		// Each limit is settled as a gate of its own, whose n is what the limit was charged.
 		l.fixed = false
 		alone := &gate{pool: g.pool, limits: []Limit{l}, shared: g.shared && !l.local, local: g.local}
-		(&Permit{Gate{gate: alone, n: l.cost}, r.turn, r.at}).end(now, sum)
+		(&Permit{Gate{gate: alone, n: l.cost}, r.seq, r.at}).end(now, sum)
 	}
 }

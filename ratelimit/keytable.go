@@ -8,22 +8,22 @@ import (
 const (
 	shardKeys = 512 // in each shard of a full table, which bounds the work of one request
 	maxShards = 1 << 14
-	// sweepRest, for each key that a sweep of a full table had to keep, follows one that freed little.
+	// After a sweep of a full table that freed little, the next waits sweepPause for each key that was kept.
 	// So a flood of new keys holds the pool's lock for about 1% of the time.
-	sweepRest  = 20 * time.Microsecond
-	smallShard = 64 // one with no more keys is cheap to sweep, and needs no rest
+	sweepPause = 20 * time.Microsecond
+	smallShard = 64 // one with no more keys is cheap to sweep, and needs no pause
 )
 
-// keyTable holds a state for each key's hash, and makes room by dropping states that owe nothing.
+// keyTable holds a state for each key's hash, and makes room by dropping idle states.
 //
 // It is many small open-addressed tables. One that fills up is rebuilt, half full, from the states
-// that still owe. Go's map needs nearly three times the memory when keys come and go.
+// that are still active. Go's map needs nearly three times the memory when keys come and go.
 type keyTable[S any] struct {
 	idle      func(now Instant, state S) bool
 	shards    []keyShard[S]
 	count     int
-	hand      int // the shard that a full table swept last
-	restUntil Instant
+	lastSwept int // the shard that a full table swept last
+	nextSweep Instant
 	survivors []keySlot[S] // scratch
 }
 
@@ -66,7 +66,7 @@ func (t *keyTable[S]) get(hash uint64) *S {
 	return nil
 }
 
-// put sets the hash's state, even in a table that holds the most keys that it is meant for.
+// put sets the hash's state. It never refuses: most only chooses the number of shards.
 func (t *keyTable[S]) put(now Instant, hash uint64, state S, most int) {
 	if t.shards == nil {
 		t.shards = make([]keyShard[S], min(most/shardKeys+1, maxShards))
@@ -86,39 +86,39 @@ func (t *keyTable[S]) put(now Instant, hash uint64, state S, most int) {
 // sweepNext sweeps the shards in turn, one each call.
 func (t *keyTable[S]) sweepNext(now Instant) {
 	before := t.count
-	if before == 0 || now < t.restUntil {
+	if before == 0 || now < t.nextSweep {
 		return
 	}
-	t.hand = (t.hand + 1) % len(t.shards)
-	s := &t.shards[t.hand]
+	t.lastSwept = (t.lastSwept + 1) % len(t.shards)
+	s := &t.shards[t.lastSwept]
 	if t.sweep(now, s); s.count > smallShard && before-t.count < s.count/8 {
-		t.restUntil = now + time.Duration(s.count)*sweepRest
+		t.nextSweep = now + time.Duration(s.count)*sweepPause
 	}
 }
 
 // sweep drops a shard's idle states, and leaves it with room.
 func (t *keyTable[S]) sweep(now Instant, s *keyShard[S]) {
-	owing := t.survivors[:0]
+	active := t.survivors[:0]
 	for _, slot := range s.slots {
 		if slot.hash != 0 && !t.idle(now, slot.state) {
-			owing = append(owing, slot)
+			active = append(active, slot)
 		}
 	}
-	t.survivors = owing
-	defer clear(owing)
-	switch size := 2*len(owing) + 8; {
+	t.survivors = active
+	defer clear(active)
+	switch size := 2*len(active) + 8; {
 	case len(s.slots) < size-size/8 || len(s.slots) > size+size/8+4:
 		s.slots = make([]keySlot[S], size)
-	case len(owing) == s.count:
+	case len(active) == s.count:
 		return
 	default:
 		clear(s.slots)
 	}
-	for _, slot := range owing {
+	for _, slot := range active {
 		*s.slot(slot.hash) = slot
 	}
-	t.count -= s.count - len(owing)
-	s.count = len(owing)
+	t.count -= s.count - len(active)
+	s.count = len(active)
 }
 
 func (t *keyTable[S]) all() iter.Seq2[uint64, *S] {

@@ -7,21 +7,22 @@ import (
 
 // limit is a limiter in its pool. The pool's lock guards all that can change.
 type limit struct {
-	pool    *Pool
-	name    string
-	limiter Limiter
-	keyed   bool
-	spec    Spec
-	counts  Counts
-	pauses  pauses           // unless the limiter is a Pauser, which keeps its own
-	shown   int64            // the most Taken that Status has given; an admission may be taken back
-	lines   map[string]*line // by lineKey; only those with someone in them
+	pool          *Pool
+	name          string
+	limiter       Limiter
+	keyed         bool
+	spec          Spec
+	counts        Counts
+	pauses        pauses           // unless the limiter is a Pauser, which keeps its own
+	reportedTaken int64            // the highest Taken that Status has given, so that an undone admission does not lower it
+	lines         map[string]*line // by lineKey; only those with someone in them
 
-	pipelines pipelines
-	imposed   Quota // see Impose; zero if there is none
-	own       Quota // the limiter's own, while it has the imposed one
+	pipelines prunedMap[pipeline] // by lineKey
+	imposed   Quota               // see Impose; zero if there is none
+	own       Quota               // the limiter's own, while it has the imposed one
 }
 
+// lineKey returns the key by which the limit queues, pauses and shares a request: none unless it is keyed.
 func (l *limit) lineKey(key string) string {
 	if l.keyed {
 		return key
@@ -97,7 +98,7 @@ func (l Limit) Reset(key string) {
 	defer l.pool.unlock(now)
 	l.limiter.Reset(now, key)
 	delete(l.pauses.byKey, l.lineKey(key))
-	l.pool.queue.promote(l.limit, key)
+	l.pool.queue.wakeFirst(l.limit, key)
 }
 
 // SetQuota changes the quota for all keys, and keeps what was spent.
@@ -133,7 +134,7 @@ func (l *Limit) delay(now Instant, key string, n, ahead int64) time.Duration {
 	key = l.keyOf(key)
 	wait := l.limiter.Delay(now, Charge{Key: key, N: l.units(n) + l.reserve, Ahead: ahead})
 	if now < l.pauses.latest {
-		return max(wait, l.stopped(now, key, l.units(n)+l.reserve))
+		return max(wait, l.restrictedFor(now, key, l.units(n)+l.reserve))
 	}
 	return wait
 }

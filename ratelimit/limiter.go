@@ -87,12 +87,12 @@ const (
 type Spec struct {
 	Kind   Kind
 	Quota  Quota
-	Keyed  bool // each key has an allowance, and a line, of its own
-	Holds  bool // it must hear of every release
+	Keyed  bool // each key has an allowance of its own, and waits apart from the others
+	Holds  bool // it counts a request until its release, so Settle is always called
 	NoWait bool // a request that it delays is refused, never queued
 }
 
-// Allowance returns how many units a rested limiter of this kind lets through at once.
+// Allowance returns how many units an unused limiter of this kind lets through at once.
 func (s Spec) Allowance() int64 {
 	switch {
 	case s.Kind == KindGCRA && !s.Quota.IsUnlimited():

@@ -27,11 +27,11 @@ func (k *Keyed) SetQuotas(now Instant, common Quota, overrides map[string]Quota)
 	for key, s := range k.overrides {
 		errs = append(errs, s.SetQuota(now, common))
 		if k.gcra != nil {
-			own, table := s.Limiter.(*GCRA), &k.gcra.pace
+			own, table := s.Limiter.(*GCRA), &k.gcra.rate
 			if table.basis() == nil {
-				table.lifted = own.pace.lifted
+				table.lastLimit = own.rate.lastLimit
 			}
-			k.fulls.put(now, k.hash(key), now+table.convert(&own.pace, own.full-now), k.maxKeys)
+			k.gcraStates.put(now, k.hash(key), now+table.convert(&own.rate, own.full-now), k.maxKeys)
 		} else {
 			k.states.put(now, k.hash(key), s, k.maxKeys)
 		}
@@ -40,15 +40,15 @@ func (k *Keyed) SetQuotas(now Instant, common Quota, overrides map[string]Quota)
 	return errors.Join(errs...)
 }
 
-// takeOut returns a key's state, and leaves an idle one in its place.
+// takeOut moves a key's state out of the overrides or the tables, and returns it.
 func (k *Keyed) takeOut(key string) *keyState {
 	if s := k.overrides[key]; s != nil {
 		delete(k.overrides, key)
 		return s
 	}
 	s := k.newState()
-	if full := k.fulls.get(k.hash(key)); full != nil {
-		s.Limiter, *full = &GCRA{k.gcra.pace, *full}, 0
+	if full := k.gcraStates.get(k.hash(key)); full != nil {
+		s.Limiter, *full = &GCRA{k.gcra.rate, *full}, 0
 	}
 	if kept := k.states.get(k.hash(key)); kept != nil {
 		s, *kept = *kept, s

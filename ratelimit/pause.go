@@ -1,7 +1,6 @@
 package ratelimit
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,13 +12,14 @@ type Pauser interface {
 	Pause(now Instant, key string, d time.Duration)
 }
 
-// Pause admits nothing for d, in every process on the pool's [Store]. It reports false only if the
-// gate has no limits.
+// Pause admits nothing for d, in every process on the pool's [Store]. It reports false only if the gate
+// has no limits.
 //
-// A gate that has a [Pauser] pauses just that, so a [Cooldown] chooses which gates stop together.
-// Any other pauses its keyed limits under its key or, if it has none, its limits that are not keyed.
+// If the gate has a [Pauser], only that is paused. So a [Cooldown] chooses which gates stop together:
+// those that share it. Otherwise the gate's keyed limits are paused under its key or, if none is keyed,
+// all its limits.
 func (g Gate) Pause(d time.Duration) (paused bool) {
-	if g.gate.joint != nil {
+	if g.gate.joined != nil {
 		for _, part := range g.parts() {
 			paused = part.Pause(d) || paused
 		}
@@ -54,7 +54,7 @@ func (l Limit) Pause(key string, d time.Duration) bool {
 	if pauser := l.pauser(); pauser != nil {
 		pauser.Pause(now, key, d)
 	} else {
-		l.pauses.edit(now, l.lineKey(key), func(s *stop) { s.until = max(s.until, now+min(d, horizon)) })
+		l.pauses.edit(now, l.lineKey(key), func(s *restriction) { s.until = max(s.until, now+min(d, horizon)) })
 	}
 	claim := l.claim(Charge{Key: key})
 	l.pool.unlock(now)
@@ -67,7 +67,7 @@ func (l Limit) Pause(key string, d time.Duration) bool {
 // pauser returns the limiter as a [Pauser], or nil if it keeps no pauses.
 func (l *limit) pauser() Pauser {
 	if keyed, ok := l.limiter.(*Keyed); ok {
-		if _, ok := keyed.blank.(Pauser); !ok {
+		if _, ok := keyed.template.(Pauser); !ok {
 			return nil
 		}
 	}
@@ -76,10 +76,10 @@ func (l *limit) pauser() Pauser {
 }
 
 // paused returns what is left of the pause that the pool keeps for a key. It needs the pool's lock.
-func (l *limit) paused(now Instant, key string) time.Duration { return l.stopped(now, key, 1) }
+func (l *limit) paused(now Instant, key string) time.Duration { return l.restrictedFor(now, key, 1) }
 
-// stopped returns how long a pause or a ceiling keeps a key from taking so many units.
-func (l *limit) stopped(now Instant, key string, units int64) time.Duration {
+// restrictedFor returns how long a pause or a ceiling keeps a key from taking so many units.
+func (l *limit) restrictedFor(now Instant, key string, units int64) time.Duration {
 	if now >= l.pauses.latest {
 		return 0
 	}
@@ -90,23 +90,22 @@ func (l *limit) stopped(now Instant, key string, units int64) time.Duration {
 	return max(s.until-now, 0)
 }
 
-// pauses holds what stops each key of a limit, apart from its limiter.
+// pauses holds the restrictions on a limit's keys, which apply on top of its limiter.
 type pauses struct {
-	latest  Instant // from then on nothing does, so most requests look nothing up
-	byKey   map[string]stop
-	sweepAt int // the size at which those that have ended are dropped
+	prunedMap[restriction]
+	latest Instant // when the last of them ends, so that most requests look nothing up
 }
 
-// stop is one key's pause, and the most that a server has left for it: see [Gate.Observe].
-type stop struct {
+// restriction is one key's pause, and the most that a server says is left for it: see [Gate.Observe].
+type restriction struct {
 	until   Instant
 	ceiling ceiling
 }
 
-func (s stop) end() Instant { return max(s.until, s.ceiling.until) }
+func (s restriction) end() Instant { return max(s.until, s.ceiling.until) }
 
 // room returns the most units that the key may take at once.
-func (s stop) room(now Instant) int64 {
+func (s restriction) room(now Instant) int64 {
 	switch {
 	case now < s.until:
 		return 0
@@ -116,14 +115,11 @@ func (s stop) room(now Instant) int64 {
 	return Unlimited.Limit
 }
 
-func (p *pauses) edit(now Instant, key string, change func(*stop)) {
+func (p *pauses) edit(now Instant, key string, change func(*restriction)) {
 	if now >= p.latest {
-		*p = pauses{byKey: map[string]stop{}}
+		*p = pauses{}
 	}
-	if len(p.byKey) >= p.sweepAt {
-		maps.DeleteFunc(p.byKey, func(_ string, s stop) bool { return s.end() <= now })
-		p.sweepAt = 2*len(p.byKey) + 8
-	}
+	p.prune(func(_ string, s restriction) bool { return s.end() <= now })
 	s := p.byKey[key]
 	change(&s)
 	p.byKey[strings.Clone(key)], p.latest = s, max(p.latest, s.end())

@@ -4,7 +4,7 @@ package ratelimit
 // do calls on the zero Permit. It has one owner: do not end two copies, or end it concurrently.
 type Permit struct {
 	gate Gate
-	turn uint64
+	seq  uint64
 	at   Instant
 }
 
@@ -27,13 +27,13 @@ func (r *Permit) Settle(o Outcome) {
 
 // end passes the outcome on to the limiters and the Store. It needs the pool's lock.
 func (r *Permit) end(now Instant, o Outcome) {
-	if r.gate.gate.joint != nil && o.Used != 0 {
+	if r.gate.gate.joined != nil && o.Used != 0 {
 		r.endEach(now, []Outcome{o}, Outcome{Sent: o.Sent, Err: o.Err})
 		return
 	}
 	if g := r.gate.gate; g.shared {
 		// The Store hears first, so that a waiter whom this release admits finds room there too.
-		r.tell(o)
+		r.settleInStore(o)
 	}
-	r.gate.settle(now, r.turn, r.at, o)
+	r.gate.settle(now, r.seq, r.at, o)
 }

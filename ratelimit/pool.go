@@ -13,20 +13,20 @@ type Pool struct {
 	epoch   time.Time
 	store   Store
 	borrows bool   // the store is a [Borrower]
-	ids     uint64 // added to a request's turn to make its ID, so that pools on one Store differ
+	ids     uint64 // added to a request's seq to make its ID, so that pools on one Store differ
 
-	express atomic.Pointer[express]
+	fastPath atomic.Pointer[fastPath]
 
 	storeErr      atomic.Pointer[error] // of the latest decision
 	storeFailures atomic.Int64
 
-	mu     sync.Mutex
-	now    Instant // the latest instant that a limiter has seen
-	turn   uint64  // of the latest request
-	queue  queue
-	limits []*limit
-	lone   *GCRA // the only limiter, if it suits the express shortcut
-	lent   bool  // its state is there now
+	mu           sync.Mutex
+	now          Instant // the latest instant that a limiter has seen
+	seq          uint64  // the sequence number of the latest request
+	queue        queue
+	limits       []*limit
+	soleGCRA     *GCRA // the only limiter, if it suits the fast path
+	fastPathOpen bool  // its state is in fastPath now
 
 	settled []Claim // room for the claims of the next Settle
 }
@@ -47,8 +47,8 @@ func NewSharedPool(store Store) *Pool {
 func (p *Pool) lock() Instant {
 	now := time.Since(p.epoch)
 	p.mu.Lock()
-	if p.lent {
-		p.reclaim()
+	if p.fastPathOpen {
+		p.closeFastPath()
 	}
 	p.now = max(p.now, now)
 	return p.now
@@ -59,8 +59,8 @@ func (p *Pool) unlock(now Instant) {
 	if p.queue.busy() {
 		p.queue.dispatch(now)
 	}
-	if p.lone != nil {
-		p.lend(now)
+	if p.soleGCRA != nil {
+		p.openFastPath(now)
 	}
 	p.mu.Unlock()
 }
@@ -73,9 +73,9 @@ func (p *Pool) Add(name string, l Limiter) Limit {
 	spec := l.Spec()
 	added := &limit{pool: p, name: name, limiter: l, spec: spec, keyed: spec.Keyed}
 	p.limits = append(p.limits, added)
-	p.lone = nil
+	p.soleGCRA = nil
 	if len(p.limits) == 1 && p.store == nil && spec.Quota.Unit == Operations {
-		p.lone, _ = l.(*GCRA)
+		p.soleGCRA, _ = l.(*GCRA)
 	}
 	return Limit{limit: added}
 }
@@ -86,9 +86,9 @@ func (p *Pool) Add(name string, l Limiter) Limit {
 func (p *Pool) Update(change func(now Instant), changed ...Limit) {
 	now := p.lock()
 	defer p.unlock(now)
-	p.eachOf(changed, func(l *limit) { l.withdraw(now) })
+	p.eachOf(changed, func(l *limit) { l.restoreOwnQuota(now) })
 	defer p.eachOf(changed, func(l *limit) {
-		l.impose(now)
+		l.applyImposedQuota(now)
 		p.refresh(l)
 	})
 	change(now)
@@ -106,11 +106,12 @@ func (p *Pool) eachOf(named []Limit, visit func(*limit)) {
 	}
 }
 
-// refresh follows a change to a limiter: it reads the spec again, and has each line look again.
+// refresh follows a change to a limiter. It reads the spec again, and wakes the first flow in each of its
+// lines.
 func (p *Pool) refresh(l *limit) {
 	l.spec = l.limiter.Spec()
 	for key := range l.lines {
-		p.queue.promote(l, key)
+		p.queue.wakeFirst(l, key)
 	}
 }
 
@@ -119,15 +120,15 @@ type Status struct {
 	Name      string
 	Spec      Spec
 	Remaining int64 // of the empty key, if the limit is keyed
-	Waiting   int   // requests in line at this limit
+	Waiting   int   // requests that wait at this limit
 	Counts
 }
 
 // Counts are a limit's running totals. They never fall.
 type Counts struct {
 	Taken    int64         // units admitted
-	Refused  int64         // requests that failed for want of this limit
-	Waited   int64         // requests admitted from this limit's line
+	Refused  int64         // requests that this limit refused
+	Waited   int64         // requests admitted after waiting at this limit
 	WaitTime time.Duration // how long those had waited
 }
 
@@ -139,8 +140,8 @@ func (p *Pool) Status() []Status {
 	all := make([]Status, len(p.limits))
 	for i, l := range p.limits {
 		all[i] = Status{l.name, l.spec, l.remaining(now, ""), waiting[l], l.counts}
-		l.shown = max(l.shown, l.counts.Taken)
-		all[i].Taken = l.shown
+		l.reportedTaken = max(l.reportedTaken, l.counts.Taken)
+		all[i].Taken = l.reportedTaken
 	}
 	return all
 }

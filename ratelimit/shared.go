@@ -50,8 +50,8 @@ func (l Limit) SharedReset(ctx context.Context, key string) error {
 	return nil
 }
 
-// Follow has the pool's [Store] apply other processes' resets and quotas to this one's limiter,
-// if it has a method Follow(...Limit).
+// Follow has other processes' resets and quota changes applied to this process's limiter too. It does
+// nothing unless the pool's [Store] has a method Follow(...Limit).
 func (l Limit) Follow() {
 	if store, ok := l.pool.store.(interface{ Follow(...Limit) }); ok && !l.local {
 		store.Follow(l)

@@ -13,8 +13,9 @@ import (
 // or was too slow to decide by the request's deadline. To fail open, try again through [Gate.Local].
 var ErrStore = errors.New("the shared store failed")
 
-// Store confirms for several processes what each one's own limiters admit. It counts nothing for
-// the kinds of limiter that it does not know. It must be safe for concurrent use.
+// Store shares limits between processes. A request that a process's own limiters admit is then put to the
+// Store, which decides on what all processes have spent. It counts nothing for the kinds of limiter that
+// it does not know. It must be safe for concurrent use.
 type Store interface {
 	// Take charges all the claims at once, or none. It refuses with a [*LimitError] that names a
 	// claim and says when to ask again. After any other error it undoes what it may have charged.
@@ -115,7 +116,7 @@ func (r *Permit) claims(room []Claim, waits bool) []Claim {
 		if l := &g.gate.limits[i]; !l.local {
 			claims = claims[:len(claims)+1]
 			c := &claims[len(claims)-1]
-			c.Charge = Charge{ID: g.gate.pool.ids + r.turn, Key: g.key, N: l.units(g.n), At: r.at}
+			c.Charge = Charge{ID: g.gate.pool.ids + r.seq, Key: g.key, N: l.units(g.n), At: r.at}
 			c.Waits, c.Forced, c.Admitted = waits, g.gate.local == nil, admitted
 			l.describe(c)
 		}
@@ -123,11 +124,11 @@ func (r *Permit) claims(room []Claim, waits bool) []Claim {
 	return claims
 }
 
-// spareClaims holds slices that a [Borrower] has finished with.
-var spareClaims = sync.Pool{New: func() any { return new([]Claim) }}
+// claimSlices holds slices that a [Borrower] has finished with.
+var claimSlices = sync.Pool{New: func() any { return new([]Claim) }}
 
-// tell settles the permit's claims in the Store. It needs the pool's lock.
-func (r *Permit) tell(o Outcome) {
+// settleInStore settles the permit's claims in the Store. It needs the pool's lock.
+func (r *Permit) settleInStore(o Outcome) {
 	p := r.gate.gate.pool
 	claims := r.claims(p.settled, false)
 	if p.store.Settle(claims, o); p.borrows {
@@ -135,10 +136,10 @@ func (r *Permit) tell(o Outcome) {
 	}
 }
 
-// confirm asks the Store about a request that was admitted here without queueing. If it is refused
-// it joins the queue at the place that its arrival earned.
-func (r Permit) confirm(ctx context.Context, patient bool) (Permit, error) {
-	a := r.ask(ctx, patient, r.at)
+// confirm asks the Store about a request that this process's limiters admitted without a wait. If it is
+// refused it joins the queue, ranked by its arrival.
+func (r Permit) confirm(ctx context.Context, mayWait bool) (Permit, error) {
+	a := r.askStore(ctx, mayWait, r.at)
 	if a.granted() {
 		return r, nil
 	}
@@ -149,39 +150,39 @@ func (r Permit) confirm(ctx context.Context, patient bool) (Permit, error) {
 		p.unlock(now)
 		return Permit{}, a.err
 	}
-	w := newWaiter(r.gate, r.turn, r.at)
-	w.refuse(now, a)
-	return w.await(ctx, now, a.short, a.wait, patient)
+	w := newWaiter(r.gate, r.seq, r.at)
+	w.noteRefusal(now, a)
+	return w.await(ctx, now, a.blocker, a.wait, mayWait)
 }
 
-// answer is how asking the Store ended.
-type answer struct {
-	short  *Limit // what it refused the request for
-	wait   time.Duration
-	err    error
-	failed bool // err is the Store's doing, not the context's
+// storeAnswer is the Store's grant, refusal or failure.
+type storeAnswer struct {
+	blocker *Limit // the limit that refused the request
+	wait    time.Duration
+	err     error
+	failed  bool // err is the Store's doing, not the context's
 }
 
-func (a answer) granted() bool { return a.short == nil && a.err == nil }
+func (a storeAnswer) granted() bool { return a.blocker == nil && a.err == nil }
 
-// ask puts a request, which arrived at the gate at the given time, to the Store.
-func (r *Permit) ask(ctx context.Context, waits bool, arrived Instant) answer {
+// askStore puts a request, which arrived at the gate at the given time, to the Store.
+func (r *Permit) askStore(ctx context.Context, waits bool, arrived Instant) storeAnswer {
 	g := r.gate.gate
 	p := g.pool
-	claims := spareClaims.Get().(*[]Claim)
+	claims := claimSlices.Get().(*[]Claim)
 	p.mu.Lock()
 	*claims = r.claims(*claims, waits)
 	p.mu.Unlock()
 
-	a := answer{err: g.take(ctx, *claims)}
+	a := storeAnswer{err: g.takeInStore(ctx, *claims)}
 	if !p.borrows {
 		*claims = nil
 	}
-	spareClaims.Put(claims)
+	claimSlices.Put(claims)
 	if refusal, ok := errors.AsType[*LimitError](a.err); ok {
 		for i := range g.limits {
 			if l := &g.limits[i]; l.name == refusal.Limit {
-				a = answer{short: l, wait: max(refusal.Wait, time.Millisecond)}
+				a = storeAnswer{blocker: l, wait: max(refusal.Wait, time.Millisecond)}
 				break
 			}
 		}
@@ -193,20 +194,20 @@ func (r *Permit) ask(ctx context.Context, waits bool, arrived Instant) answer {
 		return a
 	}
 	// A deadline that passes during the call is the Store's failure only if the call took most of
-	// the request's time. Otherwise a long queue would fail open with a sound Store.
+	// the request's time. Otherwise a long queue would fail open on a healthy Store.
 	cause := a.err
 	if ended := ctx.Err(); errors.Is(ended, context.DeadlineExceeded) && time.Since(p.epoch)-r.at >= r.at-arrived {
 		cause = ended
 	} else if ended != nil {
-		return answer{err: ended}
+		return storeAnswer{err: ended}
 	}
 	p.storeErr.Store(&cause)
 	p.storeFailures.Add(1)
-	return answer{err: fmt.Errorf("%w: %w", ErrStore, cause), failed: true}
+	return storeAnswer{err: fmt.Errorf("%w: %w", ErrStore, cause), failed: true}
 }
 
-// take calls the Store, within the gate's timeout for it.
-func (g *gate) take(ctx context.Context, claims []Claim) error {
+// takeInStore calls the Store, within the gate's timeout for it.
+func (g *gate) takeInStore(ctx context.Context, claims []Claim) error {
 	timeout := g.config.StoreTimeout
 	if timeout <= 0 {
 		return g.pool.store.Take(ctx, claims)
@@ -225,7 +226,7 @@ func (g *gate) take(ctx context.Context, claims []Claim) error {
 
 // undo takes back a local admission that was not confirmed. It needs the pool's lock.
 func (r *Permit) undo(now Instant) {
-	r.gate.settle(now, r.turn, r.at, Outcome{})
+	r.gate.settle(now, r.seq, r.at, Outcome{})
 	for i := range r.gate.gate.limits {
 		l := &r.gate.gate.limits[i]
 		l.counts.Taken -= l.units(r.gate.n)

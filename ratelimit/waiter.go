@@ -10,35 +10,35 @@ import (
 type waiter struct {
 	Permit
 	arrived Instant
-	signal  chan struct{} // it was admitted here, or failed with err
+	signal  chan struct{} // sent when this process's limiters admit it, or it fails with err
 	err     error
 
-	lane       *lane // nil once it has left the queue
+	flow       *flow // nil once it has left the queue
 	prev, next *waiter
 
 	admitted bool
-	from     *Limit // in whose line it was admitted
+	from     *Limit // the limit that it last waited at
 
-	// A waiter of a shared gate then asks the Store, and goes back to its place if it is refused.
+	// If the gate is shared, an admitted waiter then asks the Store. A refusal puts it back in the queue.
 	refusals  int
-	refusedBy *Limit // the Store's last refusal, which stands until notBefore
-	notBefore Instant
+	refusedBy *Limit  // the limit of the Store's last refusal
+	notBefore Instant // when it may ask again
 }
 
-func newWaiter(g Gate, turn uint64, arrived Instant) *waiter {
-	return &waiter{Permit: Permit{gate: g, turn: turn}, arrived: arrived}
+func newWaiter(g Gate, seq uint64, arrived Instant) *waiter {
+	return &waiter{Permit: Permit{gate: g, seq: seq}, arrived: arrived}
 }
 
-// await queues a request that is short of a limit until it passes or fails. It is called with the
-// pool's lock held, and frees it.
-func (w *waiter) await(ctx context.Context, now Instant, short *Limit, wait time.Duration, patient bool) (Permit, error) {
+// await queues a blocked request until it passes or fails. It is called with the pool's lock held, and
+// frees it.
+func (w *waiter) await(ctx context.Context, now Instant, blocker *Limit, wait time.Duration, mayWait bool) (Permit, error) {
 	p := w.gate.gate.pool
-	if err := w.hopeless(ctx, now, short, wait, patient); err != nil {
+	if err := w.refuseEarly(ctx, now, blocker, wait, mayWait); err != nil {
 		p.unlock(now)
 		return Permit{}, err
 	}
 	w.signal = make(chan struct{}, 1)
-	p.queue.add(w, short)
+	p.queue.add(w, blocker)
 	p.unlock(now)
 	for {
 		select {
@@ -56,34 +56,36 @@ func (w *waiter) await(ctx context.Context, now Instant, short *Limit, wait time
 	}
 }
 
-// hopeless returns the error of a request that should not join the queue.
-func (w *waiter) hopeless(ctx context.Context, now Instant, short *Limit, wait time.Duration, patient bool) error {
+// refuseEarly returns the error of a request that should not queue: it can never fit, may not wait, finds
+// the queue full, or is sure to miss its deadline.
+func (w *waiter) refuseEarly(ctx context.Context, now Instant, blocker *Limit, wait time.Duration, mayWait bool) error {
 	g := w.gate
 	deadline, bounded := ctx.Deadline()
 	full := g.gate.pool.queue.full(g)
-	if wait == Never || short.spec.NoWait {
-		return short.refuse(w.gate.key, wait, ErrLimited)
+	if wait == Never || blocker.spec.NoWait {
+		return blocker.refuse(w.gate.key, wait, ErrLimited)
 	}
-	if patient && !full && !bounded {
+	if mayWait && !full && !bounded {
 		return nil
 	}
-	if w.refusedBy == nil { // otherwise those in the queue may well be behind it
-		short, wait = g.earliest(now, short, wait)
+	if w.refusedBy == nil { // one that the Store refused may be ahead of those in the queue
+		blocker, wait = g.leastWait(now, blocker, wait)
 	}
 	switch {
-	case !patient:
-		return short.refuse(w.gate.key, wait, ErrLimited)
+	case !mayWait:
+		return blocker.refuse(w.gate.key, wait, ErrLimited)
 	case full:
-		return short.refuse(w.gate.key, wait, ErrQueueFull)
+		return blocker.refuse(w.gate.key, wait, ErrQueueFull)
 	case wait > deadline.Sub(g.gate.pool.epoch)-now:
-		return short.refuse(w.gate.key, wait, ErrDeadline)
+		return blocker.refuse(w.gate.key, wait, ErrDeadline)
 	}
 	return nil
 }
 
-// confirm asks the Store about a waiter that was admitted here, and reports whether its wait is over.
+// confirm asks the Store about a waiter that this process's limiters have admitted. It reports false if
+// the waiter is back in the queue.
 func (w *waiter) confirm(ctx context.Context) bool {
-	a := w.ask(ctx, true, w.arrived)
+	a := w.askStore(ctx, true, w.arrived)
 	p := w.gate.gate.pool
 	now := p.lock()
 	defer p.unlock(now)
@@ -100,19 +102,19 @@ func (w *waiter) confirm(ctx context.Context) bool {
 	case a.err != nil:
 		w.err = w.ended(w.from, a.err)
 	case a.wait == Never || bounded && a.wait > time.Until(deadline):
-		w.err = a.short.refuse(w.gate.key, a.wait, ErrDeadline)
+		w.err = a.blocker.refuse(w.gate.key, a.wait, ErrDeadline)
 	default:
-		w.refuse(now, a)
-		p.queue.add(w, a.short)
+		w.noteRefusal(now, a)
+		p.queue.add(w, a.blocker)
 		return false
 	}
 	return true
 }
 
-// refuse notes the Store's refusal. The waiter asks again sooner than it was told if the wait is
-// long, since another process may give something back meanwhile.
-func (w *waiter) refuse(now Instant, a answer) {
-	w.refusedBy, w.notBefore = a.short, now+min(a.wait, time.Second)
+// noteRefusal records the Store's refusal. The waiter asks again within a second however long the wait,
+// since another process may give something back meanwhile.
+func (w *waiter) noteRefusal(now Instant, a storeAnswer) {
+	w.refusedBy, w.notBefore = a.blocker, now+min(a.wait, time.Second)
 	w.refusals++
 }
 
@@ -130,44 +132,45 @@ func (w *waiter) giveUp(cause error) error {
 	p := w.gate.gate.pool
 	now := p.lock()
 	defer p.unlock(now)
-	if w.admitted { // at the same moment
+	if w.admitted { // just as its context ended
 		w.undo(now)
 		if w.gate.gate.local != nil {
-			p.queue.stopAsking(w, answer{err: cause}, 0)
+			p.queue.stopAsking(w, storeAnswer{err: cause}, 0)
 			return w.ended(w.from, cause)
 		}
 	}
-	if w.lane == nil {
+	if w.flow == nil {
 		return cause
 	}
-	short := w.lane.at
+	blocker := w.flow.blocker
 	p.queue.remove(w)
-	return w.ended(short, cause)
+	return w.ended(blocker, cause)
 }
 
-// ended returns the error of a waiter whose context has ended, and that was short of a limit.
-func (w *waiter) ended(short *Limit, cause error) error {
+// ended returns the error of a waiter whose context ended while it waited at a limit.
+func (w *waiter) ended(blocker *Limit, cause error) error {
 	if errors.Is(cause, context.DeadlineExceeded) {
-		return short.refuse(w.gate.key, 0, ErrDeadline)
+		return blocker.refuse(w.gate.key, 0, ErrDeadline)
 	}
 	return cause
 }
 
-// obstacle returns the limit at which a waiter at the head of its lane has to stand, if any.
-func (w *waiter) obstacle(now Instant) (*Limit, time.Duration) {
-	g, at := w.gate, w.lane.at
+// nextBlocker returns the limit at which the head of a flow has to wait, or nil if it can pass.
+func (w *waiter) nextBlocker(now Instant) (*Limit, time.Duration) {
+	g, at := w.gate, w.flow.blocker
 	if now < w.notBefore {
 		return w.refusedBy, w.notBefore - now
 	}
-	short, wait := g.mostShort(now)
-	if short == nil {
-		return g.heldBack(now, w.turn)
+	blocker, wait := g.longestWait(now)
+	if blocker == nil {
+		return g.blockedByWaiters(now, w.seq)
 	}
-	// Staying in line while it is still short there keeps a crowd from swinging between two limits.
-	if !short.sameLine(at) && wait != Never && !short.spec.NoWait {
+	// It stays at its present limit while that has no room. Otherwise many flows could move back and
+	// forth between two limits.
+	if !blocker.sameLine(at) && wait != Never && !blocker.spec.NoWait {
 		if d := g.gate.limits[g.gate.index(at)].delay(now, g.key, g.n, 0); d > 0 {
 			return at, d
 		}
 	}
-	return short, wait
+	return blocker, wait
 }

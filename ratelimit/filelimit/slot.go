@@ -191,9 +191,15 @@ func (sl *slot) untilFits(now instant, c ratelimit.Charge) time.Duration {
 	return poll
 }
 
+// saver is a limiter whose state can go in a snapshot: see [ratelimit.Mark].
+type saver interface {
+	Save(now instant) []ratelimit.Mark
+	Load(ratelimit.Mark)
+}
+
 func (sl *slot) marks(now instant) []ratelimit.Mark {
-	if saver, ok := sl.limiter.(ratelimit.Saver); ok {
-		return saver.Save(now)
+	if l, ok := sl.limiter.(saver); ok {
+		return l.Save(now)
 	}
 	return nil
 }

@@ -136,9 +136,9 @@ func (sl *slot) apply(now instant, author *process, op opcode, r *reader) bool {
 			sl.limiter.Reset(now, "")
 		}
 	case op == opMark:
-		saver, saves := sl.limiter.(ratelimit.Saver)
+		l, saves := sl.limiter.(saver)
 		if saves {
-			saver.Load(ratelimit.Mark{At: r.instant(), Units: r.number()})
+			l.Load(ratelimit.Mark{At: r.instant(), Units: r.number()})
 		}
 		return saves
 	case sl.limiter == nil || author == nil:

@@ -13,25 +13,25 @@ const (
 	longestBackoff = time.Minute
 )
 
-// route tells apart the requests that may be limited apart.
-type route struct{ host, pattern, key string }
+// backoffKey tells apart the requests that a server may limit separately.
+type backoffKey struct{ host, pattern, key string }
 
-// backoff remembers the routes whose last reply was a refusal that named no wait.
+// backoff remembers each key whose last reply was a refusal that named no wait.
 type backoff struct {
 	count   atomic.Int64 // of streaks, so that a reply takes no lock while there are none
 	mu      sync.Mutex
-	streaks map[route]streak
+	streaks map[backoffKey]streak
 	swept   time.Time
 }
 
-// streak is the latest of a route's pauses in a row.
+// streak is the latest of a key's pauses in a row.
 type streak struct {
 	began time.Time
 	pause time.Duration
 }
 
 // refused returns the pause for a request that was sent at a time, and refused with the stated wait.
-func (b *backoff) refused(way route, sent time.Time, stated time.Duration) time.Duration {
+func (b *backoff) refused(target backoffKey, sent time.Time, stated time.Duration) time.Duration {
 	if stated > 0 {
 		return stated
 	}
@@ -40,29 +40,29 @@ func (b *backoff) refused(way route, sent time.Time, stated time.Duration) time.
 	now := time.Now()
 	if now.Sub(b.swept) > longestBackoff {
 		b.swept = now
-		maps.DeleteFunc(b.streaks, func(_ route, s streak) bool { return now.Sub(s.began) > 2*longestBackoff })
+		maps.DeleteFunc(b.streaks, func(_ backoffKey, s streak) bool { return now.Sub(s.began) > 2*longestBackoff })
 	}
-	s, known := b.streaks[way]
+	s, known := b.streaks[target]
 	if !known || sent.After(s.began) { // those that were in flight together are one refusal
 		s = streak{now, min(max(2*s.pause, firstBackoff), longestBackoff)}
 	}
 	if b.streaks == nil {
-		b.streaks = map[route]streak{}
+		b.streaks = map[backoffKey]streak{}
 	}
-	b.streaks[way] = s
+	b.streaks[target] = s
 	b.count.Store(int64(len(b.streaks)))
 	return max(s.began.Add(s.pause).Sub(now), firstBackoff)
 }
 
-// served ends the route's streak, if the request was sent since its latest refusal.
-func (b *backoff) served(way route, sent time.Time) {
+// served ends the key's streak, if the request was sent since its latest refusal.
+func (b *backoff) served(target backoffKey, sent time.Time) {
 	if b.count.Load() == 0 {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if sent.After(b.streaks[way].began) {
-		delete(b.streaks, way)
+	if sent.After(b.streaks[target].began) {
+		delete(b.streaks, target)
 		b.count.Store(int64(len(b.streaks)))
 	}
 }

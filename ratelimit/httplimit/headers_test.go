@@ -71,7 +71,7 @@ func FuzzHeaders(f *testing.F) {
 		require.LessOrEqual(t, uint64(r.remaining), uint64(ratelimit.MaxUnits))
 		c := ratelimit.Charge{N: 1}
 		l.Take(0, c)
-		l.hear(0, c, NewReply(&http.Response{StatusCode: http.StatusOK, Header: h}))
+		l.readReply(0, c, NewReply(&http.Response{StatusCode: http.StatusOK, Header: h}))
 		require.NoError(t, l.Spec().Validate())
 		require.LessOrEqual(t, uint64(l.Delay(0, c)), uint64(maxHeaderWait))
 	})

@@ -21,9 +21,9 @@ const (
 	unlimited                  // replies state no limit
 )
 
-// muteProbes is how many replies in a row must state nothing before a server that has stated
+// maxSilentProbes is how many replies in a row must state nothing before a server that has stated
 // something, or that answers only with client errors, is taken to have no limit.
-const muteProbes = 3
+const maxSilentProbes = 3
 
 // Learner is a limiter that follows one limit of one server, as the replies to a [Transport] state
 // it. It admits what is said to remain, less what is in flight, and honours Retry-After.
@@ -37,22 +37,22 @@ type Learner struct {
 	pause   ratelimit.Cooldown
 	quota   ratelimit.Quota
 
-	knowledge knowledge
-	mute      int // probes in a row whose replies stated nothing
-	clock     serverClock
-	remaining int64
-	resetAt   ratelimit.Instant
+	knowledge    knowledge
+	silentProbes int // probes in a row whose replies stated nothing
+	clock        serverClock
+	remaining    int64
+	resetAt      ratelimit.Instant
 
-	flying   map[uint64]int64 // for each request in flight, what landed was when it left
-	units    int64            // in flight
-	landed   int64            // all units that are no longer in flight
-	lastLeft ratelimit.Instant
+	inFlight      map[uint64]int64 // by request: the value of finished when it was sent
+	inFlightUnits int64
+	finished      int64 // a running total of the units that are no longer in flight
+	lastSent      ratelimit.Instant
 
-	// Replies overtake each other, so one may not count the requests that overlapped it. Once all
-	// are in, the least that any stated is the truth, less what was sent and not reported on.
+	// Replies overtake each other, so a reply may not count the requests that overlapped it. These gather the
+	// replies until nothing is in flight: see reconcile.
 	reported   bool
-	least      int64
-	unreported int64
+	least      int64 // the lowest remaining that a reply has stated
+	unreported int64 // units sent whose replies stated nothing
 }
 
 // NewLearner returns a Learner that knows nothing yet. [ratelimit.Pool.Gate] reports a bad quota,
@@ -62,7 +62,7 @@ func NewLearner(h Headers) *Learner {
 	if h.Quota != (ratelimit.Quota{}) || h.Used != "" && h.Limit == "" {
 		quota = h.Quota
 	}
-	return &Learner{headers: h, quota: quota.In(cmp.Or(h.Unit, quota.Unit)), flying: map[uint64]int64{}}
+	return &Learner{headers: h, quota: quota.In(cmp.Or(h.Unit, quota.Unit)), inFlight: map[uint64]int64{}}
 }
 
 // Spec implements [ratelimit.Limiter]. The quota is the last limit stated, over the longest reset.
@@ -75,7 +75,7 @@ func (l *Learner) Delay(now ratelimit.Instant, c ratelimit.Charge) time.Duration
 	switch paused := l.pause.Delay(now, c); {
 	case paused > 0 || l.knowledge == unlimited || c.N <= l.remaining:
 		return paused
-	case len(l.flying) > 0 && l.lastLeft >= l.resetAt: // one has gone ahead to find out
+	case len(l.inFlight) > 0 && l.lastSent >= l.resetAt: // a probe is under way
 		return ratelimit.UntilRelease
 	}
 	return max(l.resetAt-now, 0)
@@ -83,22 +83,22 @@ func (l *Learner) Delay(now ratelimit.Instant, c ratelimit.Charge) time.Duration
 
 // Take implements [ratelimit.Limiter].
 func (l *Learner) Take(now ratelimit.Instant, c ratelimit.Charge) {
-	l.flying[c.ID], l.lastLeft = l.landed, now
-	l.units += c.N
+	l.inFlight[c.ID], l.lastSent = l.finished, now
+	l.inFlightUnits += c.N
 	l.remaining -= c.N
 }
 
 // Settle implements [ratelimit.Limiter].
 func (l *Learner) Settle(_ ratelimit.Instant, c ratelimit.Charge, o ratelimit.Outcome) {
-	if l.land(c) {
+	if l.finish(c) {
 		l.remaining += c.N - o.Cost(c.N)
 		l.unreported += o.Cost(c.N)
-		l.reckon()
+		l.reconcile()
 	}
 }
 
-// hear takes in the reply to a charge.
-func (l *Learner) hear(now ratelimit.Instant, c ratelimit.Charge, reply *Reply) {
+// readReply takes in the reply to a charge.
+func (l *Learner) readReply(now ratelimit.Instant, c ratelimit.Charge, reply *Reply) {
 	r, stated := l.headers.read(reply.Header)
 	switch {
 	case cached(reply.Header) || stated && l.clock.stale(reply.Header, now-c.At):
@@ -107,61 +107,64 @@ func (l *Learner) hear(now ratelimit.Instant, c ratelimit.Charge, reply *Reply) 
 		l.follow(now, c, r)
 	case reply.Refused:
 		if l.knowledge == unlimited {
-			l.knowledge, l.mute = unknown, 0
+			l.knowledge, l.silentProbes = unknown, 0
 		}
 	case reply.StatusCode < http.StatusInternalServerError: // a failure may be a proxy's, and shows nothing
-		l.hearNothing(now, c, reply.StatusCode < http.StatusBadRequest)
+		l.readSilence(now, c, reply.StatusCode < http.StatusBadRequest)
 	}
 	if len(reply.costs) == 0 { // the permit may last as long as the body
 		l.Settle(now, c, ratelimit.Outcome{Sent: true})
 	}
 }
 
-// hearNothing takes in an answer of the server's own that states no limit. Only a probe's matters.
-func (l *Learner) hearNothing(now ratelimit.Instant, c ratelimit.Charge, served bool) {
+// readSilence takes in a reply that states no limit. That matters only if the request was a probe, sent to
+// find out what remains.
+func (l *Learner) readSilence(now ratelimit.Instant, c ratelimit.Charge, served bool) {
 	if c.At < l.resetAt || l.knowledge == unlimited {
 		return
 	}
-	l.mute++
+	l.silentProbes++
 	switch {
 	case !l.quota.IsUnlimited():
-		l.remaining, l.resetAt = l.quota.Limit-l.units, now+l.quota.Period
-	case l.knowledge == unknown && served || l.mute >= muteProbes:
+		l.remaining, l.resetAt = l.quota.Limit-l.inFlightUnits, now+l.quota.Period
+	case l.knowledge == unknown && served || l.silentProbes >= maxSilentProbes:
 		l.knowledge = unlimited
 	}
 }
 
 // follow takes in what the reply to a charge said of the limit.
 func (l *Learner) follow(now ratelimit.Instant, c ratelimit.Charge, r report) {
-	overlapped := l.landed - l.flying[c.ID]
-	l.land(c)
+	overlapped := l.finished - l.inFlight[c.ID]
+	l.finish(c)
 	if !l.reported {
 		l.reported, l.least, l.resetAt = true, r.remaining, 0
 	}
-	l.knowledge, l.mute = limited, 0
+	l.knowledge, l.silentProbes = limited, 0
 	l.least = min(l.least, r.remaining)
-	most := r.remaining - l.units
+	most := r.remaining - l.inFlightUnits
 	l.remaining = min(most, max(l.remaining, most-overlapped))
 	l.resetAt = max(l.resetAt, now+r.reset)
 	if r.limit > 0 {
 		l.quota.Limit, l.quota.Period = r.limit, max(l.quota.Period, r.reset, r.window)
 	}
-	l.reckon()
+	l.reconcile()
 }
 
-// land reports whether the charge was still in flight.
-func (l *Learner) land(c ratelimit.Charge) bool {
-	_, flying := l.flying[c.ID]
-	if flying {
-		delete(l.flying, c.ID)
-		l.units -= c.N
-		l.landed += c.N
+// finish takes a charge out of those in flight, and reports whether it was still there.
+func (l *Learner) finish(c ratelimit.Charge) bool {
+	_, inFlight := l.inFlight[c.ID]
+	if inFlight {
+		delete(l.inFlight, c.ID)
+		l.inFlightUnits -= c.N
+		l.finished += c.N
 	}
-	return flying
+	return inFlight
 }
 
-func (l *Learner) reckon() {
-	if len(l.flying) > 0 {
+// reconcile corrects the count once nothing is in flight. The lowest figure that any reply stated is then
+// the true one, less what was sent and not reported on.
+func (l *Learner) reconcile() {
+	if len(l.inFlight) > 0 {
 		return
 	}
 	if l.reported {
@@ -188,7 +191,7 @@ func (l *Learner) Remaining(now ratelimit.Instant, key string) int64 {
 
 // Reset implements [ratelimit.Limiter]. It ends a pause, and the next request finds out afresh.
 func (l *Learner) Reset(ratelimit.Instant, string) {
-	*l = Learner{headers: l.headers, quota: l.quota, flying: l.flying, units: l.units, landed: l.landed}
+	*l = Learner{headers: l.headers, quota: l.quota, inFlight: l.inFlight, inFlightUnits: l.inFlightUnits, finished: l.finished}
 }
 
 // SetQuota implements [ratelimit.Limiter]. Only the server sets a Learner's quota.

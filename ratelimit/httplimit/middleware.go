@@ -96,10 +96,10 @@ func (o *Options) gateFor(r *http.Request, gate ratelimit.Gate) (ratelimit.Gate,
 	return ratelimit.Join(append([]ratelimit.Gate{gate}, o.Also(r)...)...)
 }
 
-func (o *Options) admit(ctx context.Context, gate ratelimit.Gate, patience time.Duration) (ratelimit.Permit, error) {
-	permit, err := gate.Within(ctx, patience)
+func (o *Options) admit(ctx context.Context, gate ratelimit.Gate, maxWait time.Duration) (ratelimit.Permit, error) {
+	permit, err := gate.Within(ctx, maxWait)
 	if o.FailOpen && errors.Is(err, ratelimit.ErrStore) {
-		return gate.Local().Within(ctx, patience)
+		return gate.Local().Within(ctx, maxWait)
 	}
 	return permit, err
 }
@@ -115,7 +115,7 @@ func (o *Options) answer(w http.ResponseWriter, r *http.Request, next http.Handl
 		s.Reset = max(s.Reset, refusal.Wait)
 	}
 	if s.Allowance > 0 {
-		r = state(h, r, s)
+		r = writeStanding(h, r, s)
 	}
 	if err != nil {
 		o.Refuse(w, r, err)
@@ -124,17 +124,18 @@ func (o *Options) answer(w http.ResponseWriter, r *http.Request, next http.Handl
 	next.ServeHTTP(w, r)
 }
 
-// weighed tells inner middleware how many requests the units in X-RateLimit-Remaining are worth.
-type weighed struct{ remaining, requests int64 }
+// outerStanding tells nested middleware how many requests the units in X-RateLimit-Remaining are worth, so
+// that it can tell whose limit is tighter.
+type outerStanding struct{ remaining, requests int64 }
 
-type weighedKey struct{}
+type outerStandingKey struct{}
 
-// state puts a standing in the headers, unless outer middleware has put a tighter one there.
+// writeStanding puts a standing in the headers, unless outer middleware has put a tighter one there.
 // It returns the request to pass on.
-func state(h http.Header, r *http.Request, s ratelimit.Standing) *http.Request {
+func writeStanding(h http.Header, r *http.Request, s ratelimit.Standing) *http.Request {
 	if stated := h[headerRemaining]; len(stated) > 0 {
 		outer, ok := readCount(stated[0])
-		if w, found := r.Context().Value(weighedKey{}).(weighed); found && w.remaining == outer {
+		if w, found := r.Context().Value(outerStandingKey{}).(outerStanding); found && w.remaining == outer {
 			outer = w.requests
 		}
 		reset, _ := readWait(h, headerReset, ResetSeconds)
@@ -147,7 +148,7 @@ func state(h http.Header, r *http.Request, s ratelimit.Standing) *http.Request {
 	if s.Requests == s.Remaining {
 		return r
 	}
-	return r.WithContext(context.WithValue(r.Context(), weighedKey{}, weighed{s.Remaining, s.Requests}))
+	return r.WithContext(context.WithValue(r.Context(), outerStandingKey{}, outerStanding{s.Remaining, s.Requests}))
 }
 
 // seconds rounds up, so that a caller who waits that long is not early.

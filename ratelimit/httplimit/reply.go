@@ -112,7 +112,8 @@ func (r *Reply) statedWait(permit *ratelimit.Permit) time.Duration {
 	return wait
 }
 
-// untilReset returns the wait for an allowance that is stated to be spent, or zero. A guess is no statement.
+// untilReset returns the wait for an allowance that the reply says is spent. It is zero if the reset was
+// only guessed.
 func untilReset(r report, stated bool) time.Duration {
 	if !stated || r.remaining > 0 || r.guessed {
 		return 0
@@ -127,7 +128,7 @@ func (r *Reply) inform(permit *ratelimit.Permit) (concurrent bool) {
 	}
 	permit.Inform(func(now ratelimit.Instant, l ratelimit.Limiter, c ratelimit.Charge) {
 		if learner, ok := l.(*Learner); ok {
-			learner.hear(now, c, r)
+			learner.readReply(now, c, r)
 		}
 		spec := l.Spec()
 		concurrent = concurrent || spec.Kind == ratelimit.KindInflight && !spec.Quota.IsUnlimited()

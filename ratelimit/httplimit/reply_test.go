@@ -155,7 +155,7 @@ func TestAnyLimiterIsFedByHand(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			gate := composed(t, limiter).For("a", 10)
 			limit := gate.Limits()[0]
-			hear := func(headers ...string) int64 {
+			readReply := func(headers ...string) int64 {
 				w := httptest.NewRecorder()
 				replying(200, headers)(w, nil)
 				permit := gate.Force()
@@ -166,10 +166,10 @@ func TestAnyLimiterIsFedByHand(t *testing.T) {
 				return limit.Remaining("a")
 			}
 			time.Sleep(20 * time.Second)
-			assert.EqualValues(t, 30, hear("Used", "70"), name)
-			assert.EqualValues(t, 29, hear("Used", "5"), "%s: nothing is given back", name)
-			assert.EqualValues(t, 28, hear("Used", "99", "Age", "30"), "%s: a cache knows nothing", name)
-			assert.EqualValues(t, 4, hear("Used", "96/100"), name)
+			assert.EqualValues(t, 30, readReply("Used", "70"), name)
+			assert.EqualValues(t, 29, readReply("Used", "5"), "%s: nothing is given back", name)
+			assert.EqualValues(t, 28, readReply("Used", "99", "Age", "30"), "%s: a cache knows nothing", name)
+			assert.EqualValues(t, 4, readReply("Used", "96/100"), name)
 			assert.True(t, gate.For("a", 4).Allow(), name)
 			assert.GreaterOrEqual(t, gate.Delay(), 40*time.Second, "%s: the server's minute has 40 s to go", name)
 		})

@@ -20,7 +20,7 @@ type reading struct {
 	ahead time.Duration
 }
 
-// stale reports whether a reply is dated well before its request left, which was flight ago.
+// stale reports whether a reply is dated well before its request was sent. flight is the time since then.
 func (c *serverClock) stale(h http.Header, flight time.Duration) bool {
 	date, err := http.ParseTime(h.Get("Date"))
 	if err != nil {

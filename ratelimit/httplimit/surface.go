@@ -156,7 +156,7 @@ func (st *stage) resize(pool *ratelimit.Pool, queue int, config ratelimit.GateCo
 	return err
 }
 
-func (st *stage) patience(o *Options) time.Duration {
+func (st *stage) maxWait(o *Options) time.Duration {
 	if st.queue == 0 {
 		return 0
 	}
@@ -193,11 +193,11 @@ func (s *Surface) Wrap(next http.Handler) http.Handler {
 			o.Refuse(w, r, err)
 			return
 		}
-		own, err := o.admit(r.Context(), caller, gates.caller.patience(o))
+		own, err := o.admit(r.Context(), caller, gates.caller.maxWait(o))
 		defer own.Release()
 		if err == nil {
 			var slot ratelimit.Permit
-			slot, err = o.admit(r.Context(), gates.all.gate, gates.all.patience(o))
+			slot, err = o.admit(r.Context(), gates.all.gate, gates.all.maxWait(o))
 			defer slot.Release()
 		}
 		if err != nil {

@@ -73,11 +73,11 @@ func WithGate(ctx context.Context, gate ratelimit.Gate) context.Context {
 // WithoutLimit returns a context whose requests a [Transport] sends at once.
 func WithoutLimit(ctx context.Context) context.Context { return WithGate(ctx, ratelimit.Gate{}) }
 
-func (t *Transport) gateFor(r *http.Request) (ratelimit.Gate, route) {
-	way := route{host: r.URL.Host}
+func (t *Transport) gateFor(r *http.Request) (ratelimit.Gate, backoffKey) {
+	target := backoffKey{host: r.URL.Host}
 	gate, ok := r.Context().Value(gateKey{}).(ratelimit.Gate)
 	if ok {
-		return gate, way
+		return gate, target
 	}
 	gate = t.config.Gate
 	if len(t.config.Endpoints) > 0 {
@@ -86,19 +86,19 @@ func (t *Transport) gateFor(r *http.Request) (ratelimit.Gate, route) {
 		url.Path = cmp.Or(url.Path, "/")
 		_, pattern := t.patterns.Handler(&http.Request{Method: cmp.Or(r.Method, http.MethodGet), Host: cmp.Or(r.Host, url.Host), URL: &url})
 		if own, ok := t.config.Endpoints[pattern]; ok {
-			gate, way.pattern = own, pattern
+			gate, target.pattern = own, pattern
 		}
 	}
 	if t.config.For != nil && gate != (ratelimit.Gate{}) {
 		key, n := t.config.For(r)
-		gate, way.key = gate.For(key, n), key
+		gate, target.key = gate.For(key, n), key
 	}
-	return gate, way
+	return gate, target
 }
 
 // RoundTrip implements [http.RoundTripper]. If the wait fails, its error is that of [ratelimit.Gate.Wait].
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	gate, way := t.gateFor(r)
+	gate, target := t.gateFor(r)
 	if gate == (ratelimit.Gate{}) {
 		return t.config.Base.RoundTrip(r)
 	}
@@ -125,9 +125,9 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		t.config.OnReply(reply)
 	}
 	if reply.Refused {
-		reply.RetryAfter = t.backoff.refused(way, sent, reply.statedWait(&permit))
+		reply.RetryAfter = t.backoff.refused(target, sent, reply.statedWait(&permit))
 	} else if reply.Err == nil {
-		t.backoff.served(way, sent)
+		t.backoff.served(target, sent)
 	}
 	concurrent := reply.inform(&permit)
 	if concurrent && resp.Body != nil && resp.Body != http.NoBody && resp.StatusCode != http.StatusSwitchingProtocols {

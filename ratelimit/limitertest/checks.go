@@ -68,7 +68,10 @@ var quotaChecks = []check{
 	}},
 	{"a rollback gives the cost back", func(t *trial) {
 		t.openSlow()
+		start := time.Now()
 		t.take(allowance).Rollback()
+		// In real time a rollback keeps back what may have refilled meanwhile, which takes as long again to refill.
+		time.Sleep(time.Since(start))
 		t.leaves(key, allowance)
 	}},
 	{"reports what remains", func(t *trial) {

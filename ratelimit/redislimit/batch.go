@@ -108,14 +108,14 @@ const (
 	restoreKey     // there may be too many keys to hold for
 )
 
-// include adds a slot, if it is not in the batch yet, and takes its news.
+// include adds a slot, if it is not in the batch yet, and takes its unsent changes.
 func (b *batch) include(now instant, losses uint64, sl *slot) {
 	if sl.batch == b.number {
 		return
 	}
 	b.slots, b.keys = append(b.slots, sl), append(b.keys, sl.stateKey)
 	sl.batch, sl.index = b.number, uint16(len(b.slots))
-	n, restore := sl.news, byte(restoreNothing)
+	n, restore := sl.unsent, byte(restoreNothing)
 	switch {
 	case n.reset:
 		b.resets = append(b.resets, sl)
@@ -128,7 +128,7 @@ func (b *batch) include(now instant, losses uint64, sl *slot) {
 	b.arg = append(append(b.arg, byte(sl.algorithm)).flag(n.reset), restore).figures(
 		float64(sl.quota.Limit), micros(sl.quota.Period), float64(sl.held), sl.served, n.earlier+n.spent, n.largest,
 		micros(max(n.pause-now, 0)), float64(sl.carried))
-	sl.news, sl.losses, sl.sent, sl.carried = news{}, losses, sl.held, 0
+	sl.unsent, sl.losses, sl.sent, sl.carried = unsent{}, losses, sl.held, 0
 	if restore != restoreNothing {
 		b.restores = true
 		b.arg = b.arg.figures(sl.seen.used, sl.seen.at, sl.seen.paused, sl.reset)
@@ -187,10 +187,10 @@ type answer struct {
 }
 
 // nextSlot returns a slot's state, and for how long that matters.
-func (a *answer) nextSlot() (sighting, time.Duration) {
+func (a *answer) nextSlot() (serverState, time.Duration) {
 	r := a.slots
 	a.slots = r[slotSize:]
-	return sighting{r.figure(0), r.figure(1), r.figure(2)}, duration(r.figure(3))
+	return serverState{r.figure(0), r.figure(1), r.figure(2)}, duration(r.figure(3))
 }
 
 // refusal returns the part that a request was refused for, if it was, and the wait.

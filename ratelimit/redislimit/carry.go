@@ -5,7 +5,7 @@ import "github.com/paceline/paceline/ratelimit"
 var _ ratelimit.Carrier = (*Store)(nil)
 
 // Carry implements [ratelimit.Carrier], with the totals that this process last saw. The server hears
-// of the keys at hand in the next round trips, and of the others in the background or on their next use.
+// of the active keys in the next round trips, and of the others in the background or on their next use.
 func (s *Store) Carry(from, to ratelimit.Claim, overrides map[string]ratelimit.Quota) {
 	own := make(map[string]ratelimit.Quota, len(overrides))
 	for key, q := range overrides {
@@ -19,7 +19,7 @@ func (s *Store) Carry(from, to ratelimit.Claim, overrides map[string]ratelimit.Q
 		if t.key = old.key; own[t.key] != (ratelimit.Quota{}) {
 			t.quota, t.override = own[t.key], true
 		}
-		old.seen.paused, old.news.pause = 0, 0 // a pause stays with the old limit, and is no spending
+		old.seen.paused, old.unsent.pause = 0, 0 // a pause stays with the old limit, and is no spending
 		left, _ := s.lastSeen(now, old)
 		if used := min(old.allowance()-left, t.allowance()); used > 0 && t.counts() {
 			sl := s.slot(t)
@@ -29,7 +29,7 @@ func (s *Store) Carry(from, to ratelimit.Claim, overrides map[string]ratelimit.Q
 	})
 	for _, sl := range s.slots {
 		if sl.carried > 0 {
-			s.touch(sl)
+			s.markDirty(sl)
 		}
 	}
 	s.wake()
@@ -39,14 +39,14 @@ func (s *Store) Carry(from, to ratelimit.Claim, overrides map[string]ratelimit.Q
 // eachCopy visits a copy of each slot of a limit, the archived ones too. It needs the Store's lock.
 // The visitor may add slots of other limits.
 func (s *Store) eachCopy(limit terms, visit func(*slot)) {
-	var atHand []slot
+	var active []slot
 	for id, sl := range s.slots {
 		if id.limitID == limit.limitID {
-			atHand = append(atHand, *sl)
+			active = append(active, *sl)
 		}
 	}
-	for i := range atHand {
-		visit(&atHand[i])
+	for i := range active {
+		visit(&active[i])
 	}
 	a := s.archives[limit.limitID]
 	if a == nil {

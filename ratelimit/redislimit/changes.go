@@ -28,7 +28,7 @@ type changes struct {
 	cursor    string // the last reset that was read
 }
 
-// sharedQuota is an operator's last word on a limit.
+// sharedQuota is the latest quota that an operator has set for a limit.
 type sharedQuota struct {
 	quota   ratelimit.Quota // zero if it has been withdrawn
 	text    string
@@ -166,7 +166,7 @@ func (s *Store) applyReset(entry []string) {
 	}
 	sl.reset = max(sl.reset, parseFigure(values["at"]))
 	if sl.seen.at < sl.reset {
-		sl.seen = sighting{}
+		sl.seen = serverState{}
 	}
 	sl.keepUntil(s.now() + duration(parseFigure(values["lasts"])))
 }

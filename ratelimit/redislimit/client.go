@@ -42,7 +42,7 @@ func newClient(c Config) (client, error) {
 		}
 		o.Password, o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = c.Password, 2, true, quiet
 		o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = true, c.Timeout, c.Timeout
-		o.Dialer = patientDialer(&redis.Options{TLSConfig: o.TLSConfig, DialTimeout: c.Timeout})
+		o.Dialer = deferredErrorDialer(&redis.Options{TLSConfig: o.TLSConfig, DialTimeout: c.Timeout})
 		made.redis = redis.NewClusterClient(o)
 	default:
 		o, err := redis.ParseURL(c.URL)
@@ -51,7 +51,7 @@ func newClient(c Config) (client, error) {
 		}
 		o.Password, o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = c.Password, 2, true, quiet
 		o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = true, c.Timeout, c.Timeout
-		o.Dialer = patientDialer(&redis.Options{TLSConfig: o.TLSConfig, DialTimeout: c.Timeout})
+		o.Dialer = deferredErrorDialer(&redis.Options{TLSConfig: o.TLSConfig, DialTimeout: c.Timeout})
 		o.MaxRetries, o.MinRetryBackoff, o.MaxRetryBackoff = 1, -1, -1
 		made.redis = redis.NewClient(o)
 	}
@@ -117,9 +117,9 @@ func abandonable(ctx context.Context, run func() *redis.Cmd) *redis.Cmd {
 	}
 }
 
-// patientDialer reports a failed dial on the connection's first use. Told of it directly, go-redis
+// deferredErrorDialer reports a failed dial on the connection's first use. Told of it directly, go-redis
 // writes to standard error and then dials only once a second, too late to restore a restarted server.
-func patientDialer(o *redis.Options) func(context.Context, string, string) (net.Conn, error) {
+func deferredErrorDialer(o *redis.Options) func(context.Context, string, string) (net.Conn, error) {
 	dial := redis.NewDialer(o)
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
@@ -162,15 +162,15 @@ type serverError string
 func (e serverError) Error() string { return string(e) }
 func (serverError) RedisError()     {}
 
-// passing are the starts of the server's errors that end without a change to our settings.
-var passing = []string{
+// transientErrors are the starts of the server's errors that end without a change to our settings.
+var transientErrors = []string{
 	"LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "TRYAGAIN", "READONLY", "NOREPLICAS", "OOM", "MISCONF", "max number of clients",
 }
 
 // isMisconfigured reports whether the server was reached, and it or TLS rejected our settings.
 func isMisconfigured(err error) bool {
 	if _, ok := errors.AsType[redis.Error](err); ok {
-		for _, start := range passing {
+		for _, start := range transientErrors {
 			if redis.HasErrorPrefix(err, start) {
 				return false
 			}

@@ -63,9 +63,9 @@ func (s *Store) visit(ctx context.Context, claim *ratelimit.Claim, reset bool) (
 	r := &request{about: &part{terms: s.termsOf(claim)}}
 	if reset && s.unreachable() == nil {
 		sl := s.slot(r.about.terms)
-		sl.news, sl.carried = news{reset: true}, 0
+		sl.unsent, sl.carried = unsent{reset: true}, 0
 		sl.keepUntil(s.now() + s.config.Lease)
-		s.touch(sl)
+		s.markDirty(sl)
 	}
 	if err := s.submit(ctx, r); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
--- Applies one batch from one process: its news of some limits, and then its requests in order.
+-- Applies one batch from one process: its changes to some limits, and then its requests in order.
 -- Times are microseconds. Records are little-endian, and their figures are doubles.
 --
 -- KEYS     the hold, the process, the paused limits, each limit's state, each window's log
@@ -38,7 +38,7 @@ local now = time[1] * 1000000 + time[2]
 local storedHold = stored[1] and read('<d', stored[1])
 local hold = max(storedHold or now + WELCOME, lost and now + RECOVERY or 0)
 
--- The commonest batch is one request to one GCRA, with no news, that is admitted. This is what the rest of
+-- The commonest batch is one request to one GCRA, with no other change, that is admitted. This is what the rest of
 -- the script would do with it, without the cost of setting up its functions and tables.
 if #arg == SINGLE and requestCount == 1 and beat == 0 and stored[2] and hold == storedHold and hold <= now then
   local kind, reset, _, limit, period, mine, _, spent, _, pause, carried, _, _, _, n, room = read('<BBBddddddddHBHdd', arg, pos)
@@ -134,7 +134,7 @@ local function pauseUntil(l, key, time)
   call('PEXPIRE', KEYS[3], string.format('%d', (last - now) / 1000 + 2))
 end
 
--- Load each limit, bring it up to the present, and apply the process's news.
+-- Load each limit, bring it up to the present, and apply the process's changes.
 --
 -- level, at   a bucket's spent units and their time, or a window's running total and last entry
 -- holders     by process: {units, end of the lease}
@@ -172,7 +172,7 @@ for i = 1, limitCount do
     local used, seen, wasPaused, wasReset
     used, seen, wasPaused, wasReset, pos = read('<dddd', arg, pos)
     if wasReset > restored then forgive(l, wasReset) end
-    if seen >= l.restored then -- the latest sighting includes all earlier ones
+    if seen >= l.restored then -- the latest state seen includes all earlier ones
       if restore == 1 then hold = max(hold, now + WELCOME) end
       l.restored, l.changed = seen, true
       pauseUntil(l, KEYS[3 + i], wasPaused)

@@ -66,7 +66,7 @@ func (s *Store) renew(now instant) {
 	for _, sl := range s.slots {
 		if sl.held > 0 {
 			sl.keepUntil(now + s.config.Lease)
-			s.touch(sl)
+			s.markDirty(sl)
 		}
 		s.retire(now, sl)
 		if visited++; visited%batchSize == 0 {
@@ -76,8 +76,8 @@ func (s *Store) renew(now instant) {
 	s.wake()
 }
 
-// tendArchives sweeps now and then, and at once when the server has lost its data, until ctx ends.
-func (s *Store) tendArchives(ctx context.Context) {
+// maintainArchives sweeps now and then, and at once when the server has lost its data, until ctx ends.
+func (s *Store) maintainArchives(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -99,7 +99,7 @@ func (s *Store) sweep(ctx context.Context, now instant) {
 		for i := range a.shards {
 			lost := a.sweep(i, now, s.losses)
 			for _, key := range lost {
-				s.touch(s.slot(terms{slotID: slotID{id, key}, algorithm: algorithmOf(id.kind), quota: a.quota}))
+				s.markDirty(s.slot(terms{slotID: slotID{id, key}, algorithm: algorithmOf(id.kind), quota: a.quota}))
 			}
 			s.wake()
 			for s.yield(); len(lost) > 0 && len(s.dirty) >= restoresAtOnce && ctx.Err() == nil; {

@@ -53,7 +53,7 @@ func TestArchiveGivesBackWhatItWasGiven(t *testing.T) {
 	a := archive{shards: map[uint16]shard{}}
 	historyOf := func(i int) history {
 		n := float64(i)
-		return history{sighting{n / 4, 1.8e15 + n, 1.9e15 * float64(i%2)}, 1.7e15 + n, n, uint64(i % 3), instant(i) * time.Millisecond, longest, int64(i % 5)}
+		return history{serverState{n / 4, 1.8e15 + n, 1.9e15 * float64(i%2)}, 1.7e15 + n, n, uint64(i % 3), instant(i) * time.Millisecond, longest, int64(i % 5)}
 	}
 	const keys = 3 * archiveShards
 	for i := range keys {
@@ -71,7 +71,7 @@ func TestArchiveGivesBackWhatItWasGiven(t *testing.T) {
 }
 
 func TestLongOutageOwesAtMostTwoSpans(t *testing.T) {
-	var n news
+	var n unsent
 	for second := range instant(3600) {
 		n.spend(second*time.Second, 1, time.Minute)
 	}

@@ -14,16 +14,16 @@ const (
 type recovery struct {
 	losses    uint64        // how often the server has lost its data
 	swept     uint64        // losses, when the last whole sweep of the archives began
-	lost      chan struct{} // tells tendArchives that the server lacks some of their keys
+	lost      chan struct{} // tells maintainArchives that the server lacks some of their keys
 	peers     int64         // how many processes there were before any hold, this one included
 	heldSince instant
 }
 
-// startRestoring follows the server's loss of data. The slots at hand go first, and then the archives.
+// startRestoring follows the server's loss of data. The active slots go first, and then the archives.
 func (s *Store) startRestoring() {
 	s.losses++
 	for _, sl := range s.slots {
-		s.touch(sl)
+		s.markDirty(sl)
 	}
 	s.sweepSoon()
 }
@@ -35,7 +35,8 @@ func (s *Store) sweepSoon() {
 	}
 }
 
-// restored reports whether the server is holding, and need not for this process's sake.
+// restored reports whether the server is holding decisions although this process has put back all its
+// counts.
 func (s *Store) restored() bool {
 	if !s.clock.holding() || s.now()-s.heldSince < shortestHold || s.swept != s.losses || s.batch.restores {
 		return false

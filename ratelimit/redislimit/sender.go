@@ -53,7 +53,7 @@ func (r *request) finish(err error) {
 // sender is the part of a Store that makes round trips, one at a time. The Store's lock guards it.
 type sender struct {
 	queue   []*request
-	dirty   []*slot // those with news
+	dirty   []*slot // those with unsent changes
 	beatDue bool
 
 	work     sync.Cond // tells the goroutine that there may be some
@@ -83,8 +83,8 @@ func (s *sender) wake() {
 	}
 }
 
-// touch puts a slot in a coming round trip.
-func (s *sender) touch(sl *slot) {
+// markDirty puts a slot in a coming round trip.
+func (s *sender) markDirty(sl *slot) {
 	if !sl.dirty {
 		sl.dirty = true
 		s.dirty = append(s.dirty, sl)
@@ -163,7 +163,7 @@ func (s *Store) exchange() {
 	s.queue = nil
 }
 
-// gather makes the next batch from the oldest requests and news.
+// gather makes the next batch from the oldest requests and unsent changes.
 func (s *Store) gather() {
 	b, now := &s.batch, s.now()
 	b.begin(s.prefix, s.process)
@@ -223,7 +223,7 @@ func (s *Store) apply(a answer) {
 	for _, sl := range b.slots {
 		seen, lasts := a.nextSlot()
 		if sl.losses == s.losses {
-			s.see(sl, seen)
+			s.noteServerState(sl, seen)
 		}
 		sl.keepUntil(now + lasts)
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// activeSlots is how many slots are kept at hand. Beyond it, those not in use go to the archive.
+// activeSlots is how many slots are kept active. Beyond it, those not in use go to the archive.
 const activeSlots = 4096
 
 // instant is a reading of the Store's monotonic clock: the time since it was opened.
@@ -23,35 +23,35 @@ type slot struct {
 	held    int64 // granted and not yet settled
 	sent    int64 // what was held when the latest batch was made
 	counted int64 // what was held when the server last answered
-	news    news
+	unsent  unsent
 
 	dirty bool   // it is in the sender's list
 	batch uint64 // the last batch that it was in, and its place there
 	index uint16
 }
 
-// history is all that matters of a slot that is not in use.
+// history is the part of a slot that must be kept while the slot is not in use.
 type history struct {
-	seen   sighting // what to put back if the server loses it
-	reset  float64  // the server's time of the last reset, which an old snapshot would undo
-	served float64  // the server's time of the last grant; whoever has the earliest is next
-	losses uint64   // the Store's count when it was last sent; if that has grown, it needs restoring
-	step   instant  // a bucket's seen.at on our clock, no later than the admission that began it
-	keep   instant  // from when nothing above matters, if nothing is held
+	seen   serverState // what to put back if the server loses it
+	reset  float64     // the server's time of the last reset, which an old snapshot would undo
+	served float64     // the server's time of the last grant; whoever has the earliest is next
+	losses uint64      // the Store's count when it was last sent; if that has grown, it needs restoring
+	step   instant     // a bucket's seen.at on our clock, no later than the admission that began it
+	keep   instant     // from when nothing above matters, if nothing is held
 
 	carried int64 // spent at a limit that this one replaced; the server has yet to hear of it
 }
 
-// sighting is a slot's state on the server. Times are the server's.
-type sighting struct {
+// serverState is a slot's state on the server. Times are the server's.
+type serverState struct {
 	used   float64 // apart from what this process holds
 	at     float64
 	paused float64 // until when
 }
 
-// news is what the server has yet to hear. It sums up any number of settled charges, so an outage
-// costs no memory for each.
-type news struct {
+// unsent holds a slot's changes that the server has not been told of. It sums up any number of settled
+// charges, so an outage costs no memory for each.
+type unsent struct {
 	spent, earlier float64 // in the span from since, and in the one before it
 	since          instant
 	largest        float64 // one charge above the whole limit leaves a debt
@@ -61,7 +61,7 @@ type news struct {
 
 // spend adds units, or takes them back from a bucket. It forgets those that have outlasted the span
 // for which they count, so that a long outage does not end in one great charge.
-func (n *news) spend(now instant, units float64, span time.Duration) {
+func (n *unsent) spend(now instant, units float64, span time.Duration) {
 	if age := now - n.since; age >= span || n.spent == 0 && n.earlier == 0 {
 		n.earlier, n.spent, n.since = n.spent, 0, now
 		if age >= 2*span {
@@ -123,8 +123,8 @@ func (s *Store) retire(now instant, sl *slot) {
 
 func (sl *slot) keepUntil(t instant) { sl.keep = max(sl.keep, t) }
 
-// see takes in a slot's state from the latest answer.
-func (s *Store) see(sl *slot, seen sighting) {
+// noteServerState takes in a slot's state from the latest answer.
+func (s *Store) noteServerState(sl *slot, seen serverState) {
 	if shift := seen.at - sl.seen.at; sl.algorithm == bucket && shift != 0 {
 		before := sl.step
 		sl.step = s.clock.at - s.clock.since(s.clock.at, seen.at)
@@ -170,9 +170,9 @@ func (s *Store) lastSeen(now instant, sl *slot) (remaining int64, reset time.Dur
 
 func (s *Store) pauseLeft(now instant, sl *slot) time.Duration {
 	if sl.seen.paused == 0 {
-		return max(sl.news.pause-now, 0)
+		return max(sl.unsent.pause-now, 0)
 	}
-	return max(-s.clock.since(now, sl.seen.paused), sl.news.pause-now, 0)
+	return max(-s.clock.since(now, sl.seen.paused), sl.unsent.pause-now, 0)
 }
 
 // grantID names one request's lease on a window or on work in flight.
@@ -218,10 +218,10 @@ func (s *Store) settle(now instant, p *part, used int64) {
 	if units == 0 && released == 0 {
 		return
 	}
-	span := max(sl.quota.Period, sl.cost(max(units, sl.news.largest)), s.config.Lease)
-	sl.news.spend(now, units, span)
+	span := max(sl.quota.Period, sl.cost(max(units, sl.unsent.largest)), s.config.Lease)
+	sl.unsent.spend(now, units, span)
 	sl.keepUntil(now + span)
-	s.touch(sl)
+	s.markDirty(sl)
 }
 
 // refundable returns what a rollback gives back to a GCRA or a bucket: what has refilled since the

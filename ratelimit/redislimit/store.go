@@ -79,7 +79,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		return nil, err
 	}
 	s.workers.Go(func() { s.maintain(running) })
-	s.workers.Go(func() { s.tendArchives(running) })
+	s.workers.Go(func() { s.maintainArchives(running) })
 	return s, nil
 }
 
@@ -128,11 +128,11 @@ func (s *Store) String() string { return s.config.String() }
 // timeout. Permits that are still open end when the lease does.
 func (s *Store) Close() error { return s.shutDown(s.config.Timeout) }
 
-func (s *Store) shutDown(patience time.Duration) error {
+func (s *Store) shutDown(timeout time.Duration) error {
 	s.mu.Lock()
 	first := !s.closed()
 	if first {
-		s.closeBy = time.Now().Add(patience)
+		s.closeBy = time.Now().Add(timeout)
 	}
 	s.mu.Unlock()
 	s.stop()
@@ -239,11 +239,11 @@ func (s *Store) Pause(claim ratelimit.Claim, d time.Duration) {
 	until := s.now() + min(d, longest)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if sl := s.slot(s.termsOf(&claim)); !s.closed() && d > 0 && until > sl.news.pause {
-		sl.news.pause = until
+	if sl := s.slot(s.termsOf(&claim)); !s.closed() && d > 0 && until > sl.unsent.pause {
+		sl.unsent.pause = until
 		sl.keepUntil(until)
 		s.paused[sl.limitID] = max(s.paused[sl.limitID], until)
-		s.touch(sl)
+		s.markDirty(sl)
 		s.wake()
 	}
 }
