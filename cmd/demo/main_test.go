@@ -100,33 +100,54 @@ func TestHelpAndVersionRunNothing(t *testing.T) {
 	}
 }
 
+// servedSim is a running "demo sim", and what it has printed for its user to copy.
+type servedSim struct {
+	url   string
+	env   []string
+	trade string // the flags that it suggests for "demo trade"
+	rest  io.Reader
+	code  chan int
+}
+
+// serveSim runs "demo sim" until ctx ends.
+func serveSim(ctx context.Context, flags string) servedSim {
+	printed, stdout := io.Pipe()
+	s := servedSim{rest: printed, code: make(chan int, 1)}
+	go func() {
+		defer stdout.Close()
+		s.code <- run(ctx, strings.Fields("sim "+flags), newConsole(stdout, io.Discard))
+	}()
+	for lines := bufio.NewScanner(printed); lines.Scan() && !strings.Contains(lines.Text(), "gateway"); {
+		if setting, ok := strings.CutPrefix(lines.Text(), "export "); ok {
+			s.env = append(s.env, setting)
+		} else if flags, ok := strings.CutPrefix(lines.Text(), "go run ./cmd/demo trade"); ok {
+			s.trade, s.url = flags, strings.Fields(flags)[1]
+		}
+	}
+	return s
+}
+
+// finish returns the counts that it prints once its context has ended.
+func (s servedSim) finish(t *testing.T) string {
+	counts, err := io.ReadAll(s.rest)
+	require.NoError(t, err)
+	assert.Zero(t, <-s.code)
+	return string(counts)
+}
+
 func TestSimPrintsCredentialsThatTradeAndCountsWhatArrived(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	printed, stdout := io.Pipe()
-	code := make(chan int, 1)
-	go func() {
-		defer stdout.Close()
-		code <- run(ctx, strings.Fields("sim --listen 127.0.0.1:0 --jitter 0s --tier plus --chain-id 7"), newConsole(stdout, io.Discard))
-	}()
-	var suggested []string
-	lines := bufio.NewScanner(printed)
-	for lines.Scan() && !strings.Contains(lines.Text(), "gateway") {
-		if setting, ok := strings.CutPrefix(lines.Text(), "export "); ok {
-			name, value, _ := strings.Cut(setting, "=")
-			t.Setenv(name, value)
-		} else if flags, ok := strings.CutPrefix(lines.Text(), "go run ./cmd/demo trade"); ok {
-			suggested = strings.Fields("trade" + flags + " --for 2s --json")
-		}
+	served := serveSim(ctx, "--listen 127.0.0.1:0 --jitter 0s --tier plus --chain-id 7")
+	require.NotEmpty(t, served.trade)
+	for _, setting := range served.env {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
 	}
-	require.NotEmpty(t, suggested)
 
-	got := execute(t.Context(), nil, suggested...)
+	got := execute(t.Context(), nil, strings.Fields("trade"+served.trade+" --for 2s --json")...)
 	require.Zero(t, got.code, got.stderr)
 	assert.Positive(t, got.report(t).Accepted)
 	interrupt()
-	counts, err := io.ReadAll(printed)
-	require.NoError(t, err)
-	assert.Regexp(t, `accepted +[1-9]\d* transactions\nthrottled +0\nbad nonces +0\n$`, string(counts))
-	assert.Zero(t, <-code)
+	assert.Regexp(t, `accepted +[1-9]\d* transactions\nthrottled +0\nbad nonces +0\n$`, served.finish(t))
 }

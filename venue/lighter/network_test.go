@@ -187,3 +187,9 @@ var proxyTLS = func() (settings struct{ server, client *tls.Config }) {
 	settings.client.RootCAs.AppendCertsFromPEM(sim.CertificatePEM())
 	return settings
 }()
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
