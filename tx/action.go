@@ -18,20 +18,20 @@ import (
 type role uint8
 
 const (
-	place   role = iota // an order or a group
-	modify              // of one order
-	setting             // leverage or margin
+	rolePlace   role = iota // an order or a group
+	roleModify              // of one order
+	roleSetting             // leverage or margin
 	// The rest do no harm if they take effect twice, so they may be signed again without proof.
-	schedule // sets or clears the dead man's switch
-	filler   // cancels nothing, and only uses up a nonce
-	// The rest get out, so they have no deadline.
-	trim      // ends a bracket's entry at what it has filled
-	cancel    // of one order
-	cancelAll // of one market or all
+	roleSwitch // sets or clears the dead man's switch
+	roleFiller // cancels nothing, and only uses up a nonce
+	// The rest take orders off the book, so they have no deadline.
+	roleTrim      // ends a bracket's entry at what it has filled
+	roleCancel    // of one order
+	roleCancelAll // of one market or all
 )
 
-func (r role) repeatable() bool { return r >= schedule }
-func (r role) getsOut() bool    { return r >= trim }
+func (r role) repeatable() bool { return r >= roleSwitch }
+func (r role) cancels() bool    { return r >= roleTrim }
 
 // Action follows one transaction to its outcome. It is safe for concurrent use.
 type Action struct {
@@ -52,34 +52,18 @@ type Action struct {
 	targets  []*Order // those that it modifies or cancels
 	job      *job     // until the send has its result
 	attempts []*attempt
-	shutAt   int64 // the turn since which no attempt can be executed; zero until then
+	decided  serial // since when no attempt has been able to reach the sequencer; zero while one can
 
-	firstLeft int64 // of a cancel-all: the turn at which it, or the one that it repeats, first left
+	// Of a cancel-all, with those that it repeats:
+	firstLeft serial
 	repeats   backoff
 
 	timeline   Timeline
 	done       bool
 	err        error
 	executedAt time.Time // by the venue's clock, if it said
-	watch
+	signal
 }
-
-// attempt is one signing of an action.
-type attempt = nonce.Ticket[signing]
-
-type signing struct {
-	action  *Action
-	key     *key
-	flight  *flight // until it is answered
-	hash    sign.Hash
-	turn    int64
-	at      time.Time
-	venueAt time.Time
-	due     time.Time // when news of it is overdue; zero until it is answered
-	lookups backoff
-}
-
-func overdue(at *attempt, now time.Time) bool { return !at.Tx.due.IsZero() && !now.Before(at.Tx.due) }
 
 // Hash returns the hash by which the venue knows the transaction. It is empty for a cancel that had
 // no need to leave, and for a cancel-all that went as single cancels.
@@ -87,7 +71,7 @@ func (a *Action) Hash() string {
 	a.t.mu.Lock()
 	defer a.t.mu.Unlock()
 	if at := a.latest(); at != nil {
-		return at.Tx.hash.String()
+		return at.hash.String()
 	}
 	return ""
 }
@@ -103,29 +87,30 @@ func (a *Action) Wait(ctx context.Context) error {
 	t := a.t
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if a.role == cancel {
+	if a.role == roleCancel {
 		return a.awaitCancelled(ctx)
 	}
-	if err := t.await(ctx, &a.watch, func() bool { return a.done }); err != nil {
+	if err := t.await(ctx, &a.signal, func() bool { return a.done }); err != nil {
 		return err
 	}
-	if a.err != nil && (a.role != cancelAll || len(a.targets) == 0 || errors.Is(a.err, ErrFailed)) {
+	// The orders of a cancel-all that was lost are cancelled even so.
+	if a.err != nil && (a.role != roleCancelAll || len(a.targets) == 0 || errors.Is(a.err, ErrFailed)) {
 		return a.err
 	}
 	for _, o := range slices.Concat(a.orders, a.targets) {
-		if err := t.await(ctx, &o.watch, func() bool { return o.shows(a) && o.filledAt.IsZero() }); err != nil {
+		if err := t.await(ctx, &o.signal, func() bool { return o.shows(a) && o.filledAt.IsZero() }); err != nil {
 			return err
 		}
 	}
-	if a.role == setting {
-		return t.await(ctx, &t.positions.watch, func() bool { return t.positions.showSetting(a.market, a.latest().Tx.at) })
+	if a.role == roleSetting {
+		return t.await(ctx, &t.positions.signal, func() bool { return t.positions.showsSetting(a.market, a.latest().signed) })
 	}
 	return nil
 }
 
 func (a *Action) awaitCancelled(ctx context.Context) error {
 	o := a.targets[0]
-	if err := a.t.await(ctx, &o.watch, o.settled); err != nil {
+	if err := a.t.await(ctx, &o.signal, o.complete); err != nil {
 		return err
 	}
 	switch {
@@ -136,33 +121,6 @@ func (a *Action) awaitCancelled(ctx context.Context) error {
 	}
 	return fmt.Errorf("%w: %w", ErrFailed, &model.Error{Message: "the order is not active: it has filled"})
 }
-
-// latest returns the attempt that was executed, or else the last, if there is one.
-func (a *Action) latest() (at *attempt) {
-	for _, at = range a.attempts {
-		if at.Fate == nonce.Executed {
-			break
-		}
-	}
-	return at
-}
-
-// count returns how many of the action's attempts have a fate that passes a test.
-func (a *Action) count(test func(nonce.Fate) bool) (n int) {
-	for _, at := range a.attempts {
-		if test(at.Fate) {
-			n++
-		}
-	}
-	return n
-}
-
-func (a *Action) any(test func(nonce.Fate) bool) bool { return a.count(test) > 0 }
-
-// inDoubt reports whether some attempt has had an effect, or may have, or may yet.
-func (a *Action) inDoubt() bool { return a.any(func(f nonce.Fate) bool { return !f.DidNothing() }) }
-
-func (a *Action) succeeded() bool { return a.done && a.err == nil }
 
 // validate checks what the venue's signer would.
 func (a *Action) validate(t *Trader, m model.Market) error {
@@ -176,28 +134,62 @@ func (a *Action) validate(t *Trader, m model.Market) error {
 	return nil
 }
 
-// review draws the conclusions from the tickets of a key whose fates have changed.
-func (t *Trader) review(k *key) {
-	for _, at := range k.nonces.Changed() {
-		if at.Fate >= nonce.Executed && t.attempts[at.Tx.hash] == at {
-			delete(t.attempts, at.Tx.hash)
+// latest returns the attempt that was executed, or else the last, if there is one.
+func (a *Action) latest() (at *attempt) {
+	for _, at = range a.attempts {
+		if at.Fate == nonce.Executed {
+			break
 		}
-		if at.Tx.due.IsZero() && at.Fate != nonce.Accepted {
-			at.Tx.due = time.Now()
-		}
-		t.reviewAction(at.Tx.action)
 	}
+	return at
 }
 
-// reviewAction brings an action and its orders into line with its attempts.
-func (t *Trader) reviewAction(a *Action) {
-	if a.shutAt == 0 && a.job == nil && !a.any(nonce.Fate.MayExecute) {
-		a.shutAt = t.turn()
+// count returns how many of the action's attempts have one of some fates.
+func (a *Action) count(fates ...nonce.Fate) (n int) {
+	for _, at := range a.attempts {
+		if slices.Contains(fates, at.Fate) {
+			n++
+		}
+	}
+	return n
+}
+
+// mayExecute reports whether the sequencer could still get some attempt.
+func (a *Action) mayExecute() bool {
+	return slices.ContainsFunc(a.attempts, func(at *attempt) bool { return at.Fate.MayExecute() })
+}
+
+// mayCount reports whether some attempt has had an effect, or may have, or may yet.
+func (a *Action) mayCount() bool {
+	return slices.ContainsFunc(a.attempts, func(at *attempt) bool { return !at.Fate.DidNothing() })
+}
+
+// onItsWay reports whether the action has left, and nothing suggests that it is lost.
+func (a *Action) onItsWay(now time.Time) bool {
+	at := a.latest()
+	return at != nil && (at.Fate == nonce.Sent && now.Sub(at.signed) < a.t.link.patience() ||
+		at.Fate == nonce.Accepted && (!at.overdue(now) || at.passed()))
+}
+
+// overdue reports whether the action's send is over, and news of its outcome should have come.
+func (a *Action) overdue(now time.Time) bool {
+	return a != nil && a.job == nil && len(a.attempts) > 0 && a.latest().overdue(now)
+}
+
+// sending reports whether there is an action, and it is queued or in flight.
+func (a *Action) sending() bool { return a != nil && a.job != nil }
+
+func (a *Action) succeeded() bool { return a != nil && a.done && a.err == nil }
+
+// review brings the action and its orders into line with the fates of its attempts.
+func (a *Action) review() {
+	if a.decided == 0 && a.job == nil && !a.mayExecute() {
+		a.decided = a.t.nextSerial()
 	}
 	switch {
-	case a.done || a.inDoubt():
+	case a.done || a.mayCount():
 	case a.job == nil:
-		t.conclude(a, ErrDropped)
+		a.conclude(ErrDropped)
 	default:
 		for _, o := range a.orders {
 			o.move(life.Return)
@@ -205,60 +197,43 @@ func (t *Trader) reviewAction(a *Action) {
 	}
 }
 
-// report takes in the venue's word on one of our attempts.
-func (t *Trader) report(at *attempt, tx *model.Tx, w nonce.Watch) {
-	a, k, failure := at.Tx.action, at.Tx.key, tx.Failure()
-	if failure == nil && tx.Status == model.TxPending {
-		return
-	}
-	t.orders.confirmed = true
-	var err error
-	if failure != nil {
-		err = fmt.Errorf("%w: %w", ErrFailed, failure)
-	}
-	if a.executedAt = tx.TransactionTime; failure != nil && failure.Code == 0 && tx.Status == model.TxFailed {
-		k.nonces.Exclude(at) // it may never have reached its turn, so its nonce may be free
-	} else {
-		k.nonces.Executed(at.Nonce, at, w)
-		k.fillers = backoff{}
-	}
-	if err == nil && len(a.orders) > 0 && a.orders[0].named {
-		t.orders.nameByEvent(a, tx)
-	}
-	t.conclude(a, err)
-	t.review(k)
-}
-
-// conclude records an action's outcome, and ends the orders that it failed to place.
-func (t *Trader) conclude(a *Action, err error) {
+// conclude records the action's outcome, and ends the orders that it failed to place.
+func (a *Action) conclude(err error) {
 	if a.done {
 		return
 	}
+	t := a.t
 	a.done, a.err, a.timeline.Ended = true, err, time.Now()
-	if a.shutAt == 0 && (!a.role.repeatable() || !a.any(nonce.Fate.MayExecute)) {
-		a.shutAt = t.turn()
+	if a.decided == 0 && (!a.role.repeatable() || !a.mayExecute()) {
+		a.decided = t.nextSerial()
 	}
-	if a.job != nil && a.job.flight == nil { // otherwise its answer is about to come, with the venue's figures
-		t.finish(a.job, nil)
+	if a.job != nil && a.job.state != jobInFlight { // otherwise its answer is about to come, with the venue's figures
+		a.job.finish(nil)
 	}
 	a.wake()
 	t.halt.wake()
 	switch {
-	case a.role == schedule:
+	case a.role == roleSwitch:
 		t.deadMan.concluded(a)
-	case a.role == setting && err == nil:
-		t.positions.expect(a.market, a.latest().Tx.at)
+	case a.role == roleSetting && err == nil:
+		t.positions.expectSetting(a.market, a.latest().signed)
 	case err != nil:
 		for _, o := range a.orders {
-			t.end(o, err)
+			o.end(err)
 		}
 	}
 }
 
-// forget stops following an attempt whose fate is open.
-func (t *Trader) forget(at *attempt) {
-	at.Tx.key.nonces.Forget(at)
-	if t.attempts[at.Tx.hash] == at {
-		delete(t.attempts, at.Tx.hash)
+// concludePlaced concludes a transaction whose order the venue has shown.
+func (a *Action) concludePlaced() {
+	if a.done {
+		return
 	}
+	possible := slices.DeleteFunc(slices.Clone(a.attempts), func(at *attempt) bool { return at.Fate == nonce.Void })
+	if len(possible) == 1 { // otherwise it is not plain which nonce it used
+		at := possible[0]
+		at.key.nonces.Executed(at.Nonce, at.Ticket, 0)
+		defer at.key.review()
+	}
+	a.conclude(nil)
 }

@@ -25,6 +25,7 @@ const (
 
 // deadMan is the venue's dead man's switch. Its times are by our clock.
 type deadMan struct {
+	t      *Trader
 	wanted time.Time     // when it should fire; zero for never
 	armed  time.Time     // when the venue has confirmed that it will; zero if that is not known
 	since  time.Time     // when the two last came apart
@@ -32,13 +33,29 @@ type deadMan struct {
 	after  time.Duration // what that asked for
 	spans  spans
 
-	send      *Action   // the latest, if nothing can have undone it
-	sets      time.Time // what that asks for
-	sends     backoff
-	offset    time.Duration // of the venue's clock, when that was made
-	mayBeSet  bool          // the venue may have a schedule
-	exclusive bool          // the venue takes no schedule while it has one
-	watch
+	send   *Action   // the latest, if nothing can have undone it
+	sets   time.Time // what that asks for
+	sends  backoff
+	offset time.Duration // of the venue's clock, when that was made
+	slot   slot
+	signal
+}
+
+// slot says whether the venue would take a new schedule. Its published rules have a new one replace
+// the old, but one client reports that it refuses a second.
+type slot uint8
+
+const (
+	slotReplaces slot = iota // it has never refused one for that
+	slotFree                 // it takes one at a time, and has none
+	slotTaken                // it may have one, which has to be cleared first
+)
+
+// mark records whether the slot is free or taken, if the venue is one to which that matters.
+func (s *slot) mark(state slot) {
+	if *s != slotReplaces {
+		*s = state
+	}
 }
 
 // spans are the times that heartbeats have lately asked for.
@@ -48,8 +65,8 @@ type spans struct {
 	changedAt   time.Time
 }
 
-// settle returns the span to go by: the one asked for, or the shortest if callers keep disagreeing.
-func (s *spans) settle(asked time.Duration, now time.Time) time.Duration {
+// choose returns the span to go by: the one asked for, or the shortest if callers keep disagreeing.
+func (s *spans) choose(asked time.Duration, now time.Time) time.Duration {
 	if now.Sub(s.changedAt) > switchSlack {
 		s.changes, s.least = 0, asked
 	}
@@ -80,15 +97,15 @@ func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 		return model.NotSent(err)
 	}
 	d, now := &t.deadMan, time.Now()
-	after = d.spans.settle(after, now)
+	after = d.spans.choose(after, now)
 	earliest := now.Add(after)
 	d.called, d.after = now, after
 	if spare := d.wanted.Sub(earliest); spare < switchLead || spare > switchSlack {
 		d.wanted, d.since, d.sends = earliest.Add(switchSlack), now, backoff{}
 		t.cfg.Budget.Volume().KeepFree(now)
 	}
-	t.keepArmed(now)
-	t.kick()
+	d.converge(now)
+	t.queue.dispatch()
 	armed := func() bool { return !d.armed.Before(earliest) && !d.armed.After(d.wanted) }
 	failed := func() bool {
 		return d.send != nil && d.send.err != nil && !errors.Is(d.send.err, model.ErrCancelAllQueued)
@@ -100,7 +117,7 @@ func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 	if until := d.since.Add(t.cfg.Deadline); until.After(now) {
 		ctx, stop := context.WithDeadline(ctx, until)
 		defer stop()
-		err = cmp.Or(t.await(ctx, &d.watch, func() bool { return armed() || failed() }), err)
+		err = cmp.Or(t.await(ctx, &d.signal, func() bool { return armed() || failed() }), err)
 	}
 	switch a := d.send; {
 	case armed():
@@ -109,8 +126,8 @@ func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 		return a.err
 	case failed():
 		return fmt.Errorf("%w: %w", model.ErrRefused, reason{a.err})
-	case a != nil && a.inDoubt():
-		return &UnknownError{Hashes: []string{a.latest().Tx.hash.String()}, Cause: err}
+	case a != nil && a.mayCount():
+		return &UnknownError{Hashes: []string{a.latest().hash.String()}, Cause: err}
 	case errors.Is(err, context.DeadlineExceeded):
 		return model.NotSent(errLate)
 	}
@@ -124,24 +141,23 @@ func (t *Trader) Disarm(ctx context.Context) error {
 	if err := t.usable(ctx); err != nil {
 		return model.NotSent(err)
 	}
-	t.deadMan.wanted = time.Time{}
-	t.switchCleared()
-	a := t.setSwitch(time.Time{})
-	t.kick()
-	_, err := a.result(ctx)
+	d := &t.deadMan
+	d.wanted = time.Time{}
+	d.cleared()
+	_, err := d.set(time.Time{}).sendShared(ctx)
 	return err
 }
 
-// keepArmed sends what it takes for the switch to be as wanted.
-func (t *Trader) keepArmed(now time.Time) {
-	d := &t.deadMan
+// converge sends what it takes for the switch to be as wanted.
+func (d *deadMan) converge(now time.Time) {
+	t := d.t
 	if d.send != nil && (t.clock.Offset()-d.offset).Abs() > switchLead {
-		t.switchCleared() // a clock has jumped, so it is set for the wrong time
+		d.cleared() // a clock has jumped, so it is set for the wrong time
 	}
-	if d.wanted.IsZero() {
-		if a := d.send; a != nil && a.job == nil && a.any(func(f nonce.Fate) bool { return f == nonce.Lost || f == nonce.Void }) &&
+	if d.wanted.IsZero() { // a Disarm that may have been lost is repeated
+		if a := d.send; a != nil && !a.sending() && a.count(nonce.Lost, nonce.Void) > 0 &&
 			!a.succeeded() && a.latest().Fate != nonce.Accepted && d.sends.due(now) {
-			t.setSwitch(time.Time{})
+			d.set(time.Time{})
 		}
 		return
 	}
@@ -151,30 +167,30 @@ func (t *Trader) keepArmed(now time.Time) {
 	}
 	if a := d.send; a != nil {
 		at := a.latest()
-		taken := at != nil && (at.Fate == nonce.Accepted || at.Fate == nonce.Overtaken) && !at.Tx.key.revoked
+		taken := at != nil && (at.Fate == nonce.Accepted || at.Fate == nonce.Overtaken) && !at.key.revoked
 		switch {
-		case a.job != nil || !a.done && at != nil && !overdue(at, now):
+		case a.sending() || !a.done && at != nil && !at.overdue(now): // it is on its way
 			return
 		case d.sets.IsZero() && (taken || a.succeeded()):
-			d.mayBeSet = false
-		case !a.done && taken && d.sets.Equal(d.wanted), !d.sends.due(now):
+			d.slot.mark(slotFree)
+		case !a.done && taken && d.sets.Equal(d.wanted), !d.sends.due(now): // a look-up or a filler will tell
 			return
-		case !d.sets.IsZero() && a.inDoubt():
-			d.mayBeSet = true
+		case !d.sets.IsZero() && a.mayCount():
+			d.slot.mark(slotTaken)
 		}
 	}
-	if d.exclusive && d.mayBeSet {
-		t.setSwitch(time.Time{})
+	if d.slot == slotTaken {
+		d.set(time.Time{})
 		return
 	}
 	d.wanted = d.called.Add(d.after + switchSlack) // as late as it may be, to put off the next
-	t.setSwitch(d.wanted)
+	d.set(d.wanted)
 }
 
-// setSwitch queues a transaction that sets the switch for a time, or clears it if that is zero.
-func (t *Trader) setSwitch(to time.Time) *Action {
-	d := &t.deadMan
-	a := &Action{role: schedule, kind: consts.TxCancelAll, lane: protectiveLane, market: model.AllMarkets, reduces: true, maker: true}
+// set queues a transaction that sets the switch for a time, or clears it if that is zero.
+func (d *deadMan) set(to time.Time) *Action {
+	t := d.t
+	a := &Action{role: roleSwitch, kind: consts.TxCancelAll, lane: protectiveLane, market: model.AllMarkets, reduces: true, maker: true}
 	a.body = func(now time.Time) sign.Body {
 		if d.offset = t.clock.Offset(); to.IsZero() {
 			d.armed = time.Time{}
@@ -186,7 +202,7 @@ func (t *Trader) setSwitch(to time.Time) *Action {
 		a.within = min(max(time.Until(to)-minSwitch, t.cfg.Deadline), switchSlack)
 	}
 	d.send, d.sets, d.offset = a, to, t.clock.Offset()
-	t.submit(a)
+	t.queue.submit(a)
 	return a
 }
 
@@ -195,37 +211,36 @@ func (d *deadMan) concluded(a *Action) {
 	defer d.wake()
 	if a == d.send && a.err == nil {
 		if d.armed = d.sets; !d.sets.IsZero() {
-			a.t.cfg.Budget.Volume().KeepFree(d.sets.Add(-d.after - switchLead))
+			d.t.cfg.Budget.Volume().KeepFree(d.sets.Add(-d.after - switchLead))
 		}
 	}
 }
 
 // answered takes in the result of a send for the switch.
-func (d *deadMan) answered(a *Action, err error) {
+func (d *deadMan) answered(err error) {
 	switch {
 	case errors.Is(err, model.ErrCancelAllQueued):
-		d.exclusive, d.mayBeSet = true, true
+		d.slot = slotTaken
 	case errors.Is(err, model.ErrVolumeQuota):
-		a.t.cfg.Budget.Volume().KeepFree(time.Now())
+		d.t.cfg.Budget.Volume().KeepFree(time.Now())
 	}
 }
 
-// switchCleared records that something may have undone the switch, and whatever is on its way to set it.
-func (t *Trader) switchCleared() {
-	d := &t.deadMan
+// cleared records that something may have undone the switch, and whatever is on its way to set it.
+func (d *deadMan) cleared() {
 	old := d.send
-	d.armed, d.since, d.send, d.sends, d.mayBeSet = time.Time{}, time.Now(), nil, backoff{}, false
-	if old != nil && old.job != nil && !d.sets.IsZero() {
-		t.veto(old.job, ErrSuperseded)
+	d.armed, d.since, d.send, d.sends = time.Time{}, time.Now(), nil, backoff{}
+	if d.slot.mark(slotFree); old.sending() && !d.sets.IsZero() {
+		old.job.abort(ErrSuperseded)
 	}
 }
 
 // clearedBy reports whether a cancel-all that we do not await has turned the switch off since it was set.
 func (d *deadMan) clearedBy(tx *model.Tx) bool {
-	if d.send == nil || d.send.latest() == nil {
+	if d.wanted.IsZero() || d.send == nil || d.send.latest() == nil {
 		return false
 	}
-	set := cmp.Or(d.send.executedAt, d.send.latest().Tx.venueAt.Add(-clockError))
+	set := cmp.Or(d.send.executedAt, d.send.latest().signedByVenue.Add(-clockError))
 	if !tx.TransactionTime.IsZero() && tx.TransactionTime.Before(set) {
 		return false
 	}
@@ -238,7 +253,7 @@ func (d *deadMan) clearedBy(tx *model.Tx) bool {
 	_ = json.Unmarshal([]byte(tx.Info), &info) // if it cannot be read, it may be one
 	market := info.L2TxAttributes.Market
 	if info.TimeInForce == int(sign.CancelAbort) { // where each schedule needs one first, it is half of a heartbeat
-		return !d.exclusive
+		return d.slot == slotReplaces
 	}
 	return info.TimeInForce == 0 && (market == nil || *market == model.AllMarkets)
 }

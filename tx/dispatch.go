@@ -16,16 +16,16 @@ import (
 // while it waits for budget.
 type sender struct {
 	busy      bool
-	awaited   choice // what it waits for budget for
+	admitting choice // what it is asking the budget for, if anything
 	interrupt context.CancelFunc
 	heldBy    string // the limit that it last waited for
 	heldUntil time.Time
 }
 
-// blame names the limit that the lane has waited for since a job joined it, if there is one.
-func (s *sender) blame(j *job) {
+// noteLimit puts in a job's timelines the limit that the lane has waited for since the job joined it.
+func (s *sender) noteLimit(j *job) {
 	for _, a := range j.actions {
-		if s.heldBy != "" && (s.awaited.job != nil || !s.heldUntil.Before(a.timeline.Queued)) {
+		if s.heldBy != "" && (s.admitting.job != nil || !s.heldUntil.Before(a.timeline.Queued)) {
 			a.timeline.HeldBy = s.heldBy
 		}
 	}
@@ -38,43 +38,41 @@ type choice struct {
 	via budget.Via
 }
 
+// fits reports whether a permit that was asked for another choice serves for this one.
+func (c choice) fits(asked choice) bool {
+	return c.job != nil && c.job.sharesPermit(asked.job) && c.via == asked.via
+}
+
 // sendInline sends a new job on its caller's goroutine, if it can leave at once and no signer can
 // hold the caller past its context. Otherwise the lane's sender will.
-func (t *Trader) sendInline(ctx context.Context, j *job) {
-	if s := &t.queue.senders[j.lane]; !s.busy && j.queued && t.queue.len() == 1 && !slices.ContainsFunc(t.keys, (*key).foreign) {
+func (q *queue) sendInline(ctx context.Context, j *job) {
+	if s := &q.senders[j.lane]; !s.busy && j.state == jobQueued && q.len() == 1 && !slices.ContainsFunc(q.t.keys, (*key).customSigner) {
 		s.busy = true
-		t.running.Add(1)
-		t.step(ctx, j.lane, false)
-		t.running.Done()
+		q.t.running.Add(1)
+		q.sendNext(ctx, j.lane, false)
+		q.t.running.Done()
 		s.busy = false
 	}
-	t.keepTime(j)
-	t.kick()
+	if j.timer == nil {
+		q.enforceDeadline(j)
+	}
+	q.dispatch()
 }
 
-// submit queues an action that no caller waits for.
-func (t *Trader) submit(a *Action) {
-	j := t.newJob(false, a)
-	t.enqueue(j)
-	t.keepTime(j)
-}
-
-// kick sees that whatever can now leave does. It follows every change to the queue or a key.
-func (t *Trader) kick() {
-	for l, c := range t.choose() {
-		s := &t.queue.senders[l]
-		switch awaited := s.awaited.job; {
-		case awaited != nil:
-			if c.job == nil && !awaited.queued || c.job != nil && (!c.job.sharesPermit(awaited) || c.via != s.awaited.via) {
+// dispatch starts the senders that have work, and interrupts those that wait for the wrong permit.
+// It follows every change to the queue or a key.
+func (q *queue) dispatch() {
+	for l, c := range q.choose() {
+		switch s := &q.senders[l]; {
+		case s.admitting.job != nil:
+			if !c.fits(s.admitting) && (c.job != nil || s.admitting.job.state != jobQueued) {
 				s.interrupt()
 			}
 		case c.job != nil && !s.busy:
 			s.busy = true
-			t.running.Go(func() {
-				t.mu.Lock()
-				defer t.mu.Unlock()
-				for t.step(t.alive, lane(l), true) {
-					t.kick()
+			q.t.spawn(func() {
+				for q.sendNext(q.t.alive, lane(l), true) {
+					q.dispatch()
 				}
 				s.busy = false
 			})
@@ -82,121 +80,111 @@ func (t *Trader) kick() {
 	}
 }
 
-// step tries to send a lane's next job, and reports whether there was one. It frees the lock while
+// sendNext tries to send a lane's next job, and reports whether there was one. It frees the lock while
 // the budget decides, and while it signs and writes.
-func (t *Trader) step(ctx context.Context, l lane, patient bool) bool {
-	first := t.choose()[l]
+func (q *queue) sendNext(ctx context.Context, l lane, wait bool) bool {
+	first := q.choose()[l]
 	if first.job == nil {
 		return false
 	}
-	if err := t.obstacle(first.job); err != nil {
-		t.fail(first.job, err)
+	if err := q.obstacle(first.job); err != nil {
+		first.job.fail(err)
 		return true
 	}
-	var interrupt context.CancelFunc
-	if deadline := first.job.deadline; deadline.IsZero() {
-		ctx, interrupt = context.WithCancel(ctx)
-	} else {
-		ctx, interrupt = context.WithDeadline(ctx, deadline)
-	}
-	defer interrupt()
-	permit, err := t.admit(ctx, interrupt, first, patient)
-	if err != nil {
-		if errors.Is(err, context.DeadlineExceeded) {
-			err = fmt.Errorf("%w: %w", ErrExpired, err)
-		}
-		if patient && first.job.queued && !errors.Is(ctx.Err(), context.Canceled) {
-			t.fail(first.job, err)
-		}
+	permit, admitted := q.admit(ctx, first, wait)
+	if !admitted {
 		return true
 	}
-	c := t.choose()[l]
-	if ctx.Err() != nil || c.job == nil || !c.job.sharesPermit(first.job) || c.via != first.via || t.obstacle(c.job) != nil {
+	c := q.choose()[l] // the queue may have changed meanwhile
+	if ctx.Err() != nil || !c.fits(first) || q.obstacle(c.job) != nil {
 		permit.Rollback()
 		return true
 	}
-	f := t.assignNonces(c, t.gather(c), permit)
-	if f.key.signing = true; !f.key.foreign() {
-		t.transmit(f)
-		return true
+	if f := newFlight(c, q.gather(c), permit); c.key.customSigner() {
+		q.t.spawn(f.transmit) // so that a signer that hangs holds up only its own key
+	} else {
+		f.transmit()
 	}
-	t.running.Go(func() { // so that a signer that hangs holds up only its own key
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.transmit(f)
-		t.kick()
-	})
 	return true
 }
 
-// admit asks the budget for a job's permit, and notes the limit that it has to wait for. It frees the lock.
-func (t *Trader) admit(ctx context.Context, interrupt context.CancelFunc, c choice, patient bool) (permit budget.Permit, err error) {
-	s, priority := &t.queue.senders[c.job.lane], c.job.lane.priority()
-	s.awaited, s.interrupt = c, interrupt
-	t.mu.Unlock()
-	permit, err = t.cfg.Budget.TrySendVia(ctx, c.via, priority, c.job.types...)
-	t.mu.Lock()
-	if short, ok := errors.AsType[*ratelimit.LimitError](err); ok && patient {
+// admit asks the budget for a job's permit, and frees the lock meanwhile. If it has waited in vain, the job fails.
+func (q *queue) admit(ctx context.Context, c choice, wait bool) (permit budget.Permit, admitted bool) {
+	t, j := q.t, c.job
+	s, priority := &q.senders[j.lane], j.lane.priority()
+	if s.admitting = c; j.deadline.IsZero() {
+		ctx, s.interrupt = context.WithCancel(ctx)
+	} else {
+		ctx, s.interrupt = context.WithDeadline(ctx, j.deadline)
+	}
+	defer s.interrupt()
+	var err error
+	t.unlocked(func() { permit, err = t.cfg.Budget.TrySendVia(ctx, c.via, priority, j.types...) })
+	if short, ok := errors.AsType[*ratelimit.LimitError](err); ok && wait {
 		s.heldBy = short.Limit
-		t.unlocked(func() { permit, err = t.cfg.Budget.SendVia(ctx, c.via, priority, c.job.types...) })
+		t.unlocked(func() { permit, err = t.cfg.Budget.SendVia(ctx, c.via, priority, j.types...) })
 		s.heldUntil = time.Now()
 	}
-	s.awaited = choice{}
-	return permit, err
+	if s.admitting = (choice{}); err != nil && wait && j.state == jobQueued && !errors.Is(ctx.Err(), context.Canceled) {
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("%w: %w", ErrExpired, err)
+		}
+		j.fail(err)
+	}
+	return permit, err == nil
 }
 
 // obstacle says why a job may not leave.
-func (t *Trader) obstacle(j *job) error {
+func (q *queue) obstacle(j *job) error {
 	switch {
 	case j.late(time.Now()):
 		return errLate
-	case j.role == cancelAll && t.wouldCancelNewer(j.actions[0]):
-		return errSingly
+	case j.role == roleCancelAll && q.t.cancels.wouldTakeNewer(j.actions[0]):
+		return errOneByOne
 	}
-	return t.cfg.Budget.Volume().Check(j.lane.priority(), j.volume(), j.batch)
+	return q.t.cfg.Budget.Volume().Check(j.lane.priority(), j.volume(), j.batch)
 }
 
 // choose returns the most urgent trading job that a key can take now, and the first such setting.
-func (t *Trader) choose() (choices [lanes]choice) {
-	if t.queue.len() == 0 || t.link.syncing {
+func (q *queue) choose() (choices [lanes]choice) {
+	if q.len() == 0 || q.t.link.clockSync.underWay {
 		return choices
 	}
-	for _, k := range t.keys {
-		k.claimed = false
+	for _, k := range q.t.keys {
+		k.reserved = false
 	}
-	now := time.Now()
 	// A batch can wait long for room, so an urgent one comes after all the urgent jobs that are single.
-	for _, pass := range [...]struct {
-		last   lane
-		single bool
-	}{{protectiveLane, true}, {orderLane, false}} {
-		for l := range pass.last + 1 {
-			if choices[l] = t.chooseIn(l, pass.single, now); choices[l].job != nil {
-				choices[settingLane] = t.chooseIn(settingLane, false, now)
-				return choices
-			}
+	order := [...]struct {
+		lane    lane
+		batches bool
+	}{{cancelAllLane, false}, {cancelLane, false}, {protectiveLane, false}, {cancelLane, true}, {protectiveLane, true}, {orderLane, true}}
+	now := time.Now()
+	for _, next := range order {
+		if choices[next.lane] = q.chooseIn(next.lane, next.batches, now); choices[next.lane].job != nil {
+			break
 		}
 	}
-	choices[settingLane] = t.chooseIn(settingLane, false, now)
+	choices[settingLane] = q.chooseIn(settingLane, true, now)
 	return choices
 }
 
-func (t *Trader) chooseIn(l lane, single bool, now time.Time) choice {
-	for _, j := range t.queue.jobs[l] {
-		if !slices.ContainsFunc(t.keys, func(k *key) bool { return k.available(l, now) }) {
+func (q *queue) chooseIn(l lane, batches bool, now time.Time) choice {
+	link := &q.t.link
+	for _, j := range q.jobs[l] {
+		if !slices.ContainsFunc(q.t.keys, func(k *key) bool { return k.hasNonce(l, now) }) {
 			break
 		}
-		if l < orderLane && j.batch == single {
+		if l.urgent() && j.batch != batches {
 			continue
 		}
-		c := choice{j, t.keyFor(j, now), budget.HTTP}
+		c := choice{j, q.keyFor(j, now), budget.HTTP}
 		if !j.batch {
-			c.via = t.link.via()
+			c.via = link.via()
 		}
 		switch {
 		case c.key == nil:
-		case !c.key.takes(j, t.link.socketFor(c.via)), l < orderLane && c.key.silent(now.Add(-t.link.patience())):
-			c.key.claimed = true // the job needs the key's answers first, so nothing later may add to them
+		case !c.key.pipelines(j, link.socketFor(c.via)), l.urgent() && c.key.stalled(now):
+			c.key.reserved = true // the job needs the key's answers first, so nothing later may add to them
 		default:
 			return c
 		}
@@ -204,8 +192,9 @@ func (t *Trader) chooseIn(l lane, single bool, now time.Time) choice {
 	return choice{}
 }
 
-// keyFor returns the best key that may carry a job, if there is one.
-func (t *Trader) keyFor(j *job, now time.Time) (best *key) {
+// keyFor returns the best key that may carry a job, if there is one. A job follows its predecessors
+// on their key. Only a cancel takes another, and only if that key has stopped.
+func (q *queue) keyFor(j *job, now time.Time) (best *key) {
 	on, wait := j.precedence(now)
 	switch {
 	case wait:
@@ -213,10 +202,10 @@ func (t *Trader) keyFor(j *job, now time.Time) (best *key) {
 	case on == nil || !on.signs(j):
 	case on.fits(j, now):
 		return on
-	case !j.role.getsOut(), on.open() && (on.claimed || on.signing && !on.foreign()): // it is only busy
+	case !j.role.cancels(), on.open() && (on.reserved || on.signing && !on.customSigner()):
 		return nil
 	}
-	for _, k := range t.keys {
+	for _, k := range q.t.keys {
 		if k.fits(j, now) && (best == nil || k.rank(j) < best.rank(j)) {
 			best = k
 		}
@@ -225,20 +214,20 @@ func (t *Trader) keyFor(j *job, now time.Time) (best *key) {
 }
 
 // gather returns the chosen job with those that can leave in one socket batch with it.
-func (t *Trader) gather(c choice) []*job {
-	first, k := c.job, c.key
+func (q *queue) gather(c choice) []*job {
+	first, k, account := c.job, c.key, q.t.cfg.Budget
 	jobs := []*job{first}
-	joins := func(j *job) bool {
-		return j.batchable && j.types[0] != consts.TxCancelAll && (j.refusal == nil || passing(j.refusal))
+	joins := func(j *job) bool { // one that was refused for some fault of a batch goes alone
+		return j.batchable && j.types[0] != consts.TxCancelAll && (j.refusal == nil || transient(j.refusal))
 	}
-	waiting := t.queue.jobs[first.lane]
-	if len(waiting) == 1 || c.via != budget.Socket || !k.open() || !t.cfg.Budget.Tier().HighVolume() || !joins(first) {
+	waiting := q.jobs[first.lane]
+	if len(waiting) == 1 || c.via != budget.Socket || !k.open() || !account.Tier().HighVolume() || !joins(first) {
 		return jobs
 	}
-	units, _ := t.cfg.Budget.Volume().Allowance(first.lane.priority())
+	units, _ := account.Volume().Allowance(first.lane.priority())
 	units -= first.volume()
 	now := time.Now()
-	for _, j := range waiting[t.queue.place(first)+1:] {
+	for _, j := range waiting[q.index(first)+1:] {
 		if len(jobs) == consts.SafeBatch || j.batch || units < 0 { // nothing overtakes a caller's batch
 			break
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/paceline/paceline/model"
@@ -57,4 +58,18 @@ func (e *UnsentCancelsError) Error() string {
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", ErrInvalid, fmt.Errorf(format, args...))
+}
+
+// reason is a cause that no longer says whether a request was sent, so that a result matches just
+// one of the three failures.
+type reason struct{ error }
+
+func (r reason) Is(target error) bool {
+	return target != model.ErrNotSent && target != model.ErrRefused && target != model.ErrUnknown && errors.Is(r.error, target)
+}
+
+func (r reason) As(target any) bool { return errors.As(r.error, target) }
+
+func isAny(err error, targets ...error) bool {
+	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }

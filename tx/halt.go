@@ -13,19 +13,21 @@ import (
 	"github.com/paceline/paceline/tx/internal/nonce"
 )
 
-// partingTime is how long one cancel-all gets on a context that has ended.
-const partingTime = time.Second
+// lastTryTime is how long one cancel-all gets on a context that has ended.
+const lastTryTime = time.Second
 
 // halt is the state of getting out. While a call of Halt is under way, every order's goal is to be cancelled.
 type halt struct {
+	t     *Trader
 	on    bool // until Resume
 	calls int
-	began int64   // the turn of the latest
-	sweep *Action // the latest cancel-all of every market to leave
-	watch
+	began serial // of the latest call
+	signal
 }
 
-func (h *halt) refusesOrders() bool { return h.on || h.calls > 0 }
+func (h *halt) underWay() bool { return h.calls > 0 }
+
+func (h *halt) refusesOrders() bool { return h.on || h.underWay() }
 
 // Halt gets out. It refuses new orders other than reduce-only ones, cancels all, and returns when no
 // order is open or can still land. Positions are left as they are.
@@ -40,13 +42,13 @@ func (t *Trader) Halt(ctx context.Context) error {
 		return fmt.Errorf("tx: halt: %w", err)
 	}
 	h, began := &t.halt, time.Now()
-	h.on, h.calls, h.began = true, h.calls+1, t.turn()
+	h.on, h.calls, h.began = true, h.calls+1, t.nextSerial()
 	defer func() { h.calls-- }()
 	for {
-		if err := t.clearBook(ctx); err != nil {
+		if err := h.clearBook(ctx); err != nil {
 			return fmt.Errorf("tx: halt is not confirmed: %w", err)
 		}
-		if !t.rivalWrites(ctx, began) && !t.orders.any((*Order).blocksHalt) {
+		if !h.keyIsShared(ctx, began) && !t.orders.any((*Order).blocksHalt) {
 			return nil
 		}
 		if err := ctx.Err(); err != nil {
@@ -56,26 +58,28 @@ func (t *Trader) Halt(ctx context.Context) error {
 }
 
 // clearBook is one round of a halt.
-func (t *Trader) clearBook(ctx context.Context) error {
-	began, turn := time.Now(), t.turn()
-	t.withdrawAll(model.AllMarkets, ErrHalted)
+func (h *halt) clearBook(ctx context.Context) error {
+	t := h.t
+	began, round := time.Now(), t.nextSerial()
+	t.queue.withdrawAll(model.AllMarkets, ErrHalted)
 	for o := range t.orders.open {
 		if o.lookups = (backoff{}); o.blocksHalt() {
 			o.goal = goalCancel
 		}
 	}
 	// One that has left and may not have been executed yet will do, as long as no order has followed it.
-	a := t.sweeps[model.AllMarkets]
-	if a == nil || a.done || a.job == nil && a.latest().Fate != nonce.Accepted || t.orders.any(func(o *Order) bool { return o.blocksHalt() && o.born > a.firstLeft }) {
-		a = t.sweep(newSweep(model.AllMarkets))
+	a := t.cancels.unconfirmed[model.AllMarkets]
+	if a == nil || a.done || !a.sending() && a.latest().Fate != nonce.Accepted ||
+		t.orders.any(func(o *Order) bool { return o.blocksHalt() && o.serial > a.firstLeft }) {
+		a = t.cancels.submit(newCancelAll(model.AllMarkets))
 	}
-	t.kick()
+	t.queue.dispatch()
 	if ctx.Err() != nil {
-		t.part(a)
+		h.lastTry(a)
 	}
-	err := t.await(ctx, &t.halt.watch, func() bool {
-		trailing := t.streams.positions.live() && t.positions.awaited(time.Now()) // its caller may well flatten next
-		return t.vouched(a, began, turn) && !t.orders.any((*Order).blocksHalt) && !trailing
+	err := t.await(ctx, &h.signal, func() bool {
+		positionTrails := t.streams.positions.live() && t.positions.awaited(time.Now()) // the caller may well flatten next
+		return h.knowsEveryOrder(a, began, round) && !t.orders.any((*Order).blocksHalt) && !positionTrails
 	})
 	if err != nil {
 		return errors.Join(err, a.err)
@@ -83,30 +87,30 @@ func (t *Trader) clearBook(ctx context.Context) error {
 	return nil
 }
 
-// part gives a cancel-all, or failing that single cancels, a moment of their own to leave. A program
+// lastTry gives a cancel-all, or failing that single cancels, a moment of their own to leave. A program
 // that is told to stop often has no context left but the one that has just ended.
-func (t *Trader) part(sweep *Action) {
-	ctx, stop := context.WithTimeout(t.alive, partingTime)
+func (h *halt) lastTry(cancelAll *Action) {
+	ctx, stop := context.WithTimeout(h.t.alive, lastTryTime)
 	defer stop()
-	if _, err := sweep.result(ctx); err != nil && ctx.Err() == nil {
-		_, _ = t.cancelEach(ctx, model.AllMarkets, t.turn()) // the halt's own context has the error
+	if _, err := cancelAll.sendShared(ctx); err != nil && ctx.Err() == nil {
+		_, _ = h.t.cancels.oneByOne(ctx, model.AllMarkets, h.t.nextSerial()) // the halt's own context has the error
 	}
 }
 
-// rivalWrites reports whether another program is still sending on a key whose nonces have gone wrong
-// since some time. It may be placing orders, so a halt cannot be confirmed yet.
-func (t *Trader) rivalWrites(ctx context.Context, since time.Time) bool {
-	for _, k := range t.keys {
-		if k.contested.Before(since) {
+// keyIsShared reports whether another program is still sending on a key whose nonces have gone wrong
+// since some time. It may be placing orders, so a halt cannot be confirmed yet. It frees the lock.
+func (h *halt) keyIsShared(ctx context.Context, since time.Time) bool {
+	for _, k := range h.t.keys {
+		if k.wrongAt.Before(since) {
 			continue
 		}
 		began := time.Now()
 		quiet, stop := context.WithTimeout(ctx, time.Second)
-		_ = t.await(quiet, new(watch), func() bool { return false })
+		_ = h.t.await(quiet, new(signal), func() bool { return false })
 		stop()
-		next, err := t.nextNonce(ctx, k, budget.Protective)
+		next, err := k.readNonce(ctx, budget.Protective)
 		moved := err == nil && next > max(k.nonces.Next(), k.lastRead)
-		if k.lastRead = max(k.lastRead, next); moved || k.contested.After(began) || ctx.Err() != nil {
+		if k.lastRead = max(k.lastRead, next); moved || k.wrongAt.After(began) || ctx.Err() != nil {
 			return true
 		}
 	}
@@ -115,22 +119,22 @@ func (t *Trader) rivalWrites(ctx context.Context, since time.Time) bool {
 
 // blocksHalt reports whether a halt waits for the order. It does not for the exits that are sent during it.
 func (o *Order) blocksHalt() bool {
-	return o.phase < life.Gone && (!o.immediate || !o.state.ReduceOnly || o.born < o.t.halt.began)
+	return o.phase < life.Gone && (!o.immediate || !o.state.ReduceOnly || o.serial < o.t.halt.began)
 }
 
-// vouched reports whether there can be no order that the trader has never heard of, in a halt that
-// began with a cancel-all, at some time and turn.
-func (t *Trader) vouched(first *Action, began time.Time, turn int64) bool {
-	a := t.halt.sweep
-	if a == nil || a.firstLeft < cmp.Or(first.firstLeft, turn) {
+// knowsEveryOrder reports whether there can be no open order that the trader has never heard of. The
+// round began with a cancel-all, which is the best evidence. If that failed, the stream or a list will do.
+func (h *halt) knowsEveryOrder(first *Action, began time.Time, round serial) bool {
+	t, a := h.t, h.t.cancels.latestOfAll
+	if a == nil || a.firstLeft < cmp.Or(first.firstLeft, round) {
 		a = first
 	}
 	switch at := a.latest(); {
 	case a.succeeded():
 		return true
-	case at != nil && at.Fate == nonce.Accepted && !t.orders.confirmed:
-		return at.Tx.key.passed(at)
-	case t.sweepUnderWay(model.AllMarkets) || t.sweeps[model.AllMarkets] != nil && at != nil && at.Fate != nonce.Overtaken:
+	case at != nil && at.Fate == nonce.Accepted && !t.orders.venueReports:
+		return at.passed()
+	case t.cancels.sendingAll(model.AllMarkets), t.cancels.unconfirmed[model.AllMarkets] != nil && at != nil && at.Fate != nonce.Overtaken:
 		return false
 	}
 	return t.streams.orders.live() || t.reconciler.listedAt.After(began)

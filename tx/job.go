@@ -2,35 +2,34 @@ package tx
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/nonce"
 )
 
-// lane is a level of the queue, most urgent first.
-type lane uint8
+// maxTries bounds how often one job is sent, unless it is harmless to repeat.
+const maxTries = 6
+
+var errLate = fmt.Errorf("%w: %w", ErrExpired, context.DeadlineExceeded)
+
+type jobState uint8
 
 const (
-	cancelAllLane lane = iota
-	cancelLane
-	protectiveLane // heartbeats, and reduce-only orders that do not simply rest
-	orderLane
-	settingLane // apart, since settings have a limit of their own to wait for
-	lanes
+	jobNew      jobState = iota // it is about to be queued, for the first time or again
+	jobQueued                   // it waits in its lane
+	jobInFlight                 // it waits for the venue's answer
+	jobFinished                 // it has its result
 )
 
-func (l lane) priority() budget.Priority {
-	return [lanes]budget.Priority{budget.CancelAll, budget.Cancel, budget.Protective, budget.Order, budget.Order}[l]
-}
-
-// job is one call's transactions, from the queue until the send has its result. It is queued, in
-// flight or finished.
+// job is one call's transactions, from the queue until the send has its result.
 type job struct {
+	t         *Trader
 	actions   []*Action
 	types     []consts.TxType
 	role      role // the least of its actions'
@@ -38,29 +37,28 @@ type job struct {
 	maker     bool // a maker-only key may sign it all
 	batchable bool // its type has no limit of its own, so it can share one request with other such jobs
 	lane      lane
-	turn      int64     // its place in the lane
+	serial    serial    // its place in the lane
 	deadline  time.Time // zero if it waits for ever
 	after     []*Action // those that must reach the sequencer first
 
-	queued   bool
-	timer    *time.Timer
-	flight   *flight
-	veto     error // why it must not be sent again
-	tries    int
-	refusal  error // of the latest try
-	finished bool
-	err      error
-	watch
+	state   jobState
+	timer   *time.Timer // of the deadline, while it is queued
+	flight  *flight     // while it is in flight
+	aborted error       // why it must not be sent again
+	tries   int
+	refusal error // of the latest try
+	err     error
+	signal
 }
 
 func (t *Trader) newJob(batch bool, actions ...*Action) *job {
-	j := &job{actions: actions, batch: batch, role: cancelAll, maker: true, turn: t.turn()}
+	j := &job{t: t, actions: actions, batch: batch, role: roleCancelAll, maker: true, serial: t.nextSerial()}
 	now := time.Now()
 	for _, a := range actions {
 		a.t, a.job, a.timeline.Queued = t, j, now
 		j.types = append(j.types, a.kind)
 		j.role, j.maker, j.lane = min(j.role, a.role), j.maker && a.maker, max(j.lane, a.lane)
-		if !a.role.getsOut() {
+		if !a.role.cancels() {
 			j.leaveBy(now.Add(cmp.Or(a.within, t.cfg.Deadline)))
 		}
 	}
@@ -81,9 +79,9 @@ func (j *job) executed() bool {
 	return slices.ContainsFunc(j.actions, func(a *Action) bool { return a.done })
 }
 
-// adds reports whether the job could add exposure.
-func (j *job) adds() bool {
-	return slices.ContainsFunc(j.actions, func(a *Action) bool { return a.role <= modify && !a.reduces })
+// addsRisk reports whether the job could add exposure.
+func (j *job) addsRisk() bool {
+	return slices.ContainsFunc(j.actions, func(a *Action) bool { return a.role <= roleModify && !a.reduces })
 }
 
 // volume returns what the job costs in volume quota.
@@ -99,40 +97,117 @@ func (j *job) volume() (units int64) {
 // sharesPermit reports whether the budget's permit for another job in its lane serves for this one.
 func (j *job) sharesPermit(other *job) bool { return j == other || j.batchable && other.batchable }
 
-// pointless reports whether the job is a lone cancel or trim of an order that is off the book.
-func (j *job) pointless() bool {
-	return !j.batch && (j.role == cancel || j.role == trim) && j.actions[0].targets[0].over()
+// needless reports whether the job is a lone cancel or trim of an order that is off the book.
+func (j *job) needless() bool {
+	return !j.batch && (j.role == roleCancel || j.role == roleTrim) && j.actions[0].targets[0].over()
 }
 
-// failure returns the true result of a job that will not be sent, or not again.
-func (j *job) failure(cause error) error {
-	switch {
-	case slices.ContainsFunc(j.actions, (*Action).inDoubt) || errors.Is(cause, model.ErrUnknown):
-		return j.unknown(cause)
-	case j.refusal == nil:
-		return model.NotSent(cause)
-	case errors.Is(cause, model.ErrRefused):
-		return cause
+// result returns the job's result, or the truth about it if ctx ends first. A job that nobody waits
+// for any more is not sent, or not again, unless it is a cancel that has already left.
+func (j *job) result(ctx context.Context) error {
+	cause := j.t.await(ctx, &j.signal, func() bool { return j.state == jobFinished })
+	if errors.Is(cause, context.DeadlineExceeded) && j.state == jobQueued {
+		cause = errLate
 	}
-	return fmt.Errorf("%w, and was not sent again: %w", j.refusal, reason{cause})
+	switch {
+	case j.state == jobFinished:
+	case j.executed():
+		j.finish(nil)
+	case j.waiters == 0 && (j.tries == 0 || !j.role.cancels() || j.batch):
+		j.abort(cause)
+		j.t.queue.dispatch()
+	}
+	switch {
+	case j.state == jobFinished:
+		return j.err
+	case j.tries == 0: // another caller still waits for it
+		return model.NotSent(cause)
+	}
+	return j.unknown(cause)
+}
+
+// abort fails the job if it is queued. If it is in flight it is left to its answer, and will not be sent again.
+func (j *job) abort(why error) {
+	if j.aborted = cmp.Or(j.aborted, why); j.state == jobQueued {
+		j.fail(why)
+	}
+}
+
+// retry puts the job back in its place, unless it may not be sent again.
+func (j *job) retry(cause error) {
+	switch j.state, j.flight = jobNew, nil; {
+	case j.t.closed:
+		j.fail(errors.Join(ErrClosed, reason{cause}))
+	case j.aborted != nil:
+		j.fail(j.aborted)
+	case j.tries >= maxTries && !j.role.repeatable():
+		j.fail(cause)
+	case j.needless():
+		j.skip()
+	default:
+		j.t.queue.insert(j)
+		j.t.queue.enforceDeadline(j)
+	}
+}
+
+// skip finishes a needless job as a success.
+func (j *job) skip() { j.actions[0].conclude(nil) }
+
+// fail finishes a job that will not be sent, or not again, with whichever of the three failures is true.
+func (j *job) fail(cause error) {
+	switch {
+	case slices.ContainsFunc(j.actions, (*Action).mayCount) || errors.Is(cause, model.ErrUnknown):
+		j.finish(j.unknown(cause))
+	case j.refusal == nil:
+		j.finish(model.NotSent(cause))
+	case errors.Is(cause, model.ErrRefused):
+		j.finish(cause)
+	default:
+		j.finish(fmt.Errorf("%w, and was not sent again: %w", j.refusal, reason{cause}))
+	}
 }
 
 func (j *job) unknown(cause error) error {
 	e := &UnknownError{Cause: reason{cause}}
 	for _, a := range j.actions {
 		if at := a.latest(); at != nil {
-			e.Hashes = append(e.Hashes, at.Tx.hash.String())
+			e.Hashes = append(e.Hashes, at.hash.String())
 		}
 	}
 	return e
 }
 
-// reason is a cause that no longer says whether a request was sent, so that a result matches just
-// one of the three failures.
-type reason struct{ error }
-
-func (r reason) Is(target error) bool {
-	return target != model.ErrNotSent && target != model.ErrRefused && target != model.ErrUnknown && errors.Is(r.error, target)
+// finish gives the job its result.
+func (j *job) finish(err error) {
+	t, now := j.t, time.Now()
+	if j.state == jobQueued {
+		t.queue.remove(j)
+	}
+	j.state, j.err, j.after, j.flight = jobFinished, err, nil, nil
+	j.wake()
+	for _, a := range j.actions {
+		if a.job = nil; err == nil && len(a.attempts) > 0 {
+			a.timeline.Accepted = now
+		}
+		if t.monitor.noteResult(a, err); a.role == roleSwitch {
+			t.deadMan.answered(err)
+		}
+		for _, at := range a.attempts {
+			if at.Fate == nonce.Refused {
+				at.forget()
+			}
+		}
+	}
+	for _, a := range j.actions {
+		if err != nil && !a.mayCount() && !errors.Is(err, model.ErrUnknown) {
+			a.conclude(err)
+		}
+		a.review()
+		if a.role == roleModify && a.targets[0].repriceFailed(now) {
+			a.targets[0].sendCancel(goalCancel)
+			if j.err != nil && !errors.Is(j.err, ErrBecameCancel) {
+				j.err = fmt.Errorf("%w; %w", j.err, ErrBecameCancel)
+			}
+		}
+	}
 }
-
-func (r reason) As(target any) bool { return errors.As(r.error, target) }

@@ -88,7 +88,7 @@ func (r ModifyRequest) prepare(t *Trader) (*Action, error) {
 	if last := o.modified; last != nil && (!last.done || last.succeeded() && !o.shows(last)) { // the state has yet to show it
 		c.size, c.trigger = orElse(c.size, last.change.size), orElse(c.trigger, last.change.trigger)
 	}
-	a := o.newModify(modify, orderLane, m, func() change { return c })
+	a := o.newModify(roleModify, orderLane, m, func() change { return c })
 	a.change, a.within, a.reduces = c, r.within, s.ReduceOnly
 	if r.selfTrade != nil {
 		a.attributes.SelfTrade = *r.selfTrade
@@ -118,22 +118,4 @@ func (o *Order) newModify(r role, l lane, m model.Market, asked func() change) *
 			return sign.ModifyOrder{MarketIndex: int64(s.Market), Index: o.ref(), BaseAmount: size, Price: price, TriggerPrice: trigger}
 		},
 	}
-}
-
-// newTrim returns a modify that ends a bracket's entry at what it has filled, and so wakes its exits.
-// It asks for the least size that the venue takes, so that fills which are yet to be shown count too.
-// It returns nil if that would not make the entry smaller.
-func (t *Trader) newTrim(o *Order) *Action {
-	m, err := t.cfg.Markets.ByID(o.state.Market)
-	if err != nil || !o.state.Price.IsPositive() {
-		return nil
-	}
-	price := o.state.Price
-	size := decimal.Max(m.MinSize, m.CeilSize(m.MinNotional.DivRound(price, 18)), m.Size(1))
-	if !size.LessThan(o.state.Size) {
-		return nil
-	}
-	a := o.newModify(trim, cancelLane, m, func() change { return change{size: decimal.Max(size, o.state.Filled), price: price} })
-	a.reduces = true
-	return a
 }

@@ -1,6 +1,7 @@
 package tx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,18 +30,18 @@ type Order struct {
 	phase           life.Phase
 	since           time.Time // when it entered the phase
 	liveAt, endedAt time.Time
-	born            int64       // a turn
+	serial          serial      // of when the trader began to follow it
 	heard           time.Time   // when the venue last showed it open, or was asked for the list that did
-	watched         nonce.Watch // the order stream's stretch that would show its next change
+	epoch           nonce.Epoch // of the order stream, if that would show its next change
 	filledAt        time.Time   // when it showed a fill that the position has yet to; zero if there is none
-	byClient        bool        // a transaction has named it by its client index
+	namedByClient   bool        // a transaction has named it by its client index
 	selfTrade       sign.SelfTrade
 	err             error
 	changes         int
 	lookups         backoff
 	searched        int // how often history has lacked it since it went missing
 	listed          int // what searched was when the open orders were last read for it
-	watch
+	signal
 
 	// And what is wanted:
 	goal      goal
@@ -68,7 +69,7 @@ func (o *Order) State() model.Order {
 func (o *Order) Wait(ctx context.Context) (model.Order, error) {
 	o.t.mu.Lock()
 	defer o.t.mu.Unlock()
-	if err := o.t.await(ctx, &o.watch, o.settled); err != nil {
+	if err := o.t.await(ctx, &o.signal, o.complete); err != nil {
 		return o.state, err
 	}
 	return o.state, o.err
@@ -80,7 +81,7 @@ func (o *Order) Updates(ctx context.Context) iter.Seq2[model.Order, error] {
 	return func(yield func(model.Order, error) bool) {
 		for shown := -1; ; {
 			o.t.mu.Lock()
-			err := o.t.await(ctx, &o.watch, func() bool { return o.changes != shown && (o.phase != life.Ended || o.settled()) })
+			err := o.t.await(ctx, &o.signal, func() bool { return o.changes != shown && (o.phase != life.Ended || o.complete()) })
 			state, last := o.state, o.phase == life.Ended || err != nil
 			if shown = o.changes; err == nil {
 				err = o.err
@@ -111,7 +112,8 @@ func (o *Order) move(e life.Event) {
 	}
 }
 
-func (o *Order) settled() bool { return o.phase == life.Ended && o.filledAt.IsZero() }
+// complete reports whether the order has ended, and the position shows its fills.
+func (o *Order) complete() bool { return o.phase == life.Ended && o.filledAt.IsZero() }
 
 // over reports whether the order is known to be off the book for good.
 func (o *Order) over() bool { return o.phase >= life.Gone && !errors.Is(o.err, ErrUntracked) }
@@ -124,9 +126,9 @@ func (o *Order) shows(a *Action) bool {
 	switch {
 	case o.phase == life.Ended:
 		return true
-	case a.role == place:
+	case a.role == rolePlace:
 		return o.state.Status != model.OrderInProgress
-	case a.role != modify:
+	case a.role != roleModify:
 		return false
 	}
 	later := !a.executedAt.IsZero() && o.state.TransactionTime.After(a.executedAt)
@@ -137,8 +139,42 @@ func (o *Order) shows(a *Action) bool {
 // But one that the trader did not make may pass to a newer order while the transaction is on its way.
 func (o *Order) ref() int64 {
 	if o.index == 0 || o.placed != nil && !o.named {
-		o.byClient = true
+		o.namedByClient = true
 		return int64(o.client)
 	}
 	return int64(o.index)
+}
+
+// restate takes a row for the order's state.
+func (o *Order) restate(row *model.Order) {
+	t := o.t
+	if fill := row.Filled.Sub(o.state.Filled); fill.IsPositive() {
+		t.cfg.Budget.Volume().Earned()
+		if m, err := t.cfg.Markets.ByID(row.Market); err == nil && m.Type != model.Spot && row.Type != model.TWAPSubOrder {
+			t.positions.filled(o, row.Market, row.Side, fill)
+		}
+	}
+	o.state, o.liveAt = *row, cmp.Or(o.liveAt, time.Now())
+	o.changes++
+	o.wake()
+}
+
+// end finishes the order, and whatever still waits to be sent for it.
+func (o *Order) end(err error) {
+	if o.phase == life.Ended {
+		return
+	}
+	t := o.t
+	o.move(life.End)
+	if o.err, o.endedAt = err, time.Now(); err != nil && !errors.Is(err, ErrUntracked) {
+		o.state.Status = model.OrderCanceled
+	}
+	o.changes++
+	o.wake()
+	t.halt.wake()
+	t.monitor.noteEnd(o)
+	t.orders.retire(o)
+	if o.over() {
+		t.queue.dropJobs(o)
+	}
 }

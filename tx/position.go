@@ -17,11 +17,12 @@ const positionLag = 5 * time.Second
 // positions is what the trader knows of the account's exposure. Positions and orders come on
 // different streams, in either order, so it also tracks whether the two agree.
 type positions struct {
-	byMarket map[model.MarketID]*holding
-	watch
+	byMarket map[model.MarketID]*position
+	signal
 }
 
-type holding struct {
+// position is one market's position, and how it stands to the fills that orders have shown.
+type position struct {
 	model.Position
 	heard, moved time.Time
 
@@ -31,16 +32,16 @@ type holding struct {
 }
 
 func newPositions(rows []model.Position) positions {
-	p := positions{byMarket: map[model.MarketID]*holding{}}
+	p := positions{byMarket: map[model.MarketID]*position{}}
 	for _, row := range rows {
 		p.of(row.Market).Position = row
 	}
 	return p
 }
 
-func (p *positions) of(market model.MarketID) *holding {
+func (p *positions) of(market model.MarketID) *position {
 	if p.byMarket[market] == nil {
-		p.byMarket[market] = &holding{Position: model.Position{Market: market}}
+		p.byMarket[market] = &position{Position: model.Position{Market: market}}
 	}
 	return p.byMarket[market]
 }
@@ -56,13 +57,13 @@ func (p *positions) take(rows []model.Position, whole bool) {
 		}
 	}
 	for _, row := range rows {
-		h := p.of(row.Market)
-		change := h.Size.Sub(row.Size)
-		if h.Position, h.heard = row, time.Now(); !change.IsZero() {
-			h.moved = h.heard
+		pos := p.of(row.Market)
+		change := pos.Size.Sub(row.Size)
+		if pos.Position, pos.heard = row, time.Now(); !change.IsZero() {
+			pos.moved = pos.heard
 		}
-		h.shift(change, h.heard)
-		h.settle()
+		pos.shift(change, pos.heard)
+		pos.releaseIfInStep()
 	}
 	p.wake()
 }
@@ -70,9 +71,9 @@ func (p *positions) take(rows []model.Position, whole bool) {
 // takeRead records a whole list that may be as old as some time. It leaves the positions that have
 // moved since then and are in step with orders.
 func (p *positions) takeRead(rows []model.Position, oldest time.Time) {
-	for market, h := range p.byMarket {
-		if h.moved.After(oldest) && h.since.IsZero() {
-			rows = append(slices.DeleteFunc(rows, func(row model.Position) bool { return row.Market == market }), h.Position)
+	for market, pos := range p.byMarket {
+		if pos.moved.After(oldest) && pos.since.IsZero() {
+			rows = append(slices.DeleteFunc(rows, func(row model.Position) bool { return row.Market == market }), pos.Position)
 		}
 	}
 	p.take(rows, true)
@@ -80,42 +81,42 @@ func (p *positions) takeRead(rows []model.Position, oldest time.Time) {
 
 // explains reports whether a row has just the fills that its position has yet to show.
 func (p *positions) explains(row model.Position) bool {
-	h := p.of(row.Market)
-	return len(h.waiting) > 0 && h.Size.Add(h.gap).Equal(row.Size)
+	pos := p.of(row.Market)
+	return len(pos.waiting) > 0 && pos.Size.Add(pos.gap).Equal(row.Size)
 }
 
 // filled records a fill that an order has shown.
 func (p *positions) filled(o *Order, market model.MarketID, side model.Side, size decimal.Decimal) {
-	h := p.of(market)
+	pos := p.of(market)
 	if o.filledAt.IsZero() {
-		h.waiting = append(h.waiting, o)
+		pos.waiting = append(pos.waiting, o)
 	}
 	if o.filledAt = time.Now(); side == model.Sell {
 		size = size.Neg()
 	}
 	// Fills that cancel each other out say nothing of a position that has not moved meanwhile.
-	if h.shift(size, o.filledAt); !h.moved.Before(h.since) {
-		h.settle()
+	if pos.shift(size, o.filledAt); !pos.moved.Before(pos.since) {
+		pos.releaseIfInStep()
 	}
 }
 
-func (h *holding) shift(by decimal.Decimal, now time.Time) {
-	if h.gap = h.gap.Add(by); !h.gap.IsZero() {
-		h.since = cmp.Or(h.since, now)
+func (pos *position) shift(by decimal.Decimal, now time.Time) {
+	if pos.gap = pos.gap.Add(by); !pos.gap.IsZero() {
+		pos.since = cmp.Or(pos.since, now)
 	}
 }
 
-// settle ends the waits if the position is in step with orders.
-func (h *holding) settle() {
-	if h.gap.IsZero() {
-		h.since = time.Time{}
-		h.release(time.Now())
+// releaseIfInStep ends the waits if the position is in step with orders.
+func (pos *position) releaseIfInStep() {
+	if pos.gap.IsZero() {
+		pos.since = time.Time{}
+		pos.release(time.Now())
 	}
 }
 
 // release stops the orders that had filled by some time from waiting.
-func (h *holding) release(by time.Time) {
-	h.waiting = slices.DeleteFunc(h.waiting, func(o *Order) bool {
+func (pos *position) release(by time.Time) {
+	pos.waiting = slices.DeleteFunc(pos.waiting, func(o *Order) bool {
 		if o.filledAt.After(by) {
 			return false
 		}
@@ -125,30 +126,31 @@ func (h *holding) release(by time.Time) {
 	})
 }
 
-// expect records that a setting, signed at some time, has been executed.
-func (p *positions) expect(market model.MarketID, signed time.Time) {
-	if h := p.of(market); !h.heard.After(signed) {
-		h.since = cmp.Or(h.since, time.Now())
+// expectSetting records that a setting, signed at some time, has been executed.
+func (p *positions) expectSetting(market model.MarketID, signed time.Time) {
+	if pos := p.of(market); !pos.heard.After(signed) {
+		pos.since = cmp.Or(pos.since, time.Now())
 	}
 }
 
-func (p *positions) showSetting(market model.MarketID, signed time.Time) bool {
-	h := p.of(market)
-	return h.since.IsZero() || h.heard.After(signed)
+// showsSetting reports whether the position shows a setting that was signed at some time.
+func (p *positions) showsSetting(market model.MarketID, signed time.Time) bool {
+	pos := p.of(market)
+	return pos.since.IsZero() || pos.heard.After(signed)
 }
 
-// agree records that the positions were heard at some time, from a source that trails by at most lag.
-// A gap that has lasted longer is written off, at a moment when no fill is fresh enough to be part of it.
-func (p *positions) agree(asOf time.Time, lag time.Duration) {
+// writeOff forgets the gaps that have lasted longer than lag, given that the positions were heard at some
+// time from a source that trails by no more. It waits for a moment when no fill is fresh enough to be part of one.
+func (p *positions) writeOff(asOf time.Time, lag time.Duration) {
 	old := asOf.Add(-lag)
-	for _, h := range p.byMarket {
-		if h.since.IsZero() || h.since.After(old) {
+	for _, pos := range p.byMarket {
+		if pos.since.IsZero() || pos.since.After(old) {
 			continue
 		}
-		fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || h.heard.Before(o.filledAt) }
-		if h.release(old); !slices.ContainsFunc(h.waiting, fresh) {
-			h.gap = decimal.Decimal{}
-			h.settle()
+		fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || pos.heard.Before(o.filledAt) }
+		if pos.release(old); !slices.ContainsFunc(pos.waiting, fresh) {
+			pos.gap = decimal.Decimal{}
+			pos.releaseIfInStep()
 			p.wake()
 		}
 	}
@@ -156,17 +158,17 @@ func (p *positions) agree(asOf time.Time, lag time.Duration) {
 
 // unexplained reports whether a position moved to a side at some time, and no order has shown why.
 func (p *positions) unexplained(market model.MarketID, side model.Side) (since time.Time, is bool) {
-	h := p.byMarket[market]
-	if h == nil || h.gap.IsZero() {
+	pos := p.byMarket[market]
+	if pos == nil || pos.gap.IsZero() {
 		return since, false
 	}
-	return h.since, h.gap.IsPositive() == (side == model.Sell)
+	return pos.since, pos.gap.IsPositive() == (side == model.Sell)
 }
 
 // awaited reports whether anything has waited since some time for a position to show it.
 func (p *positions) awaited(since time.Time) bool {
-	for _, h := range p.byMarket {
-		if (len(h.waiting) > 0 || p.waiters > 0) && !h.since.IsZero() && !h.since.After(since) {
+	for _, pos := range p.byMarket {
+		if (len(pos.waiting) > 0 || p.waiters > 0) && !pos.since.IsZero() && !pos.since.After(since) {
 			return true
 		}
 	}
@@ -178,8 +180,8 @@ func (p *positions) awaited(since time.Time) bool {
 func (t *Trader) Position(market model.MarketID) model.Position {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if h := t.positions.byMarket[market]; h != nil {
-		return h.Position
+	if pos := t.positions.byMarket[market]; pos != nil {
+		return pos.Position
 	}
 	return model.Position{Market: market}
 }
@@ -188,9 +190,9 @@ func (t *Trader) Position(market model.MarketID) model.Position {
 func (t *Trader) Positions() (all []model.Position) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, h := range t.positions.byMarket {
-		if !h.Size.IsZero() {
-			all = append(all, h.Position)
+	for _, pos := range t.positions.byMarket {
+		if !pos.Size.IsZero() {
+			all = append(all, pos.Position)
 		}
 	}
 	slices.SortFunc(all, func(a, b model.Position) int { return cmp.Compare(a.Market, b.Market) })

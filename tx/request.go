@@ -134,7 +134,7 @@ func (r OrderRequest) prepare(t *Trader) (*Action, error) {
 }
 
 func (r *OrderRequest) newAction(kind consts.TxType) *Action {
-	a := &Action{role: place, kind: kind, lane: orderLane, market: r.market.ID, attributes: r.attributes, within: r.within, reduces: r.order.ReduceOnly}
+	a := &Action{role: rolePlace, kind: kind, lane: orderLane, market: r.market.ID, attributes: r.attributes, within: r.within, reduces: r.order.ReduceOnly}
 	if (wire.Tx{Type: kind, ReduceOnly: a.reduces, OrderType: uint8(r.order.Type), TimeInForce: uint8(r.order.TimeInForce)}).Urgency() == wire.Protective {
 		a.lane = protectiveLane
 	}
@@ -173,7 +173,7 @@ func (r *OrderRequest) draft(t *Trader, a *Action) (body sign.CreateOrder, err e
 	}
 	named := body.ClientOrderIndex != 0
 	if !named {
-		body.ClientOrderIndex = int64(t.newClientIndex())
+		body.ClientOrderIndex = int64(t.orders.newClientIndex())
 	}
 	o := &Order{
 		t: t, placed: a, client: model.ClientOrderIndex(body.ClientOrderIndex), named: named, immediate: immediate(&body),

@@ -70,39 +70,16 @@ func (t *Trader) sendOne(ctx context.Context, r Request) (*Action, error) {
 func (t *Trader) send(ctx context.Context, batch bool, requests ...Request) ([]*Action, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	j, err := t.accept(ctx, batch, requests)
+	j, err := t.jobFor(ctx, batch, requests)
 	if err != nil {
 		return nil, model.NotSent(err)
 	}
-	t.enqueue(j)
-	t.sendInline(ctx, j)
-	if err = t.awaitJob(ctx, j); err != nil && !errors.Is(err, model.ErrUnknown) {
+	t.queue.add(j)
+	t.queue.sendInline(ctx, j)
+	if err = j.result(ctx); err != nil && !errors.Is(err, model.ErrUnknown) {
 		return nil, err
 	}
 	return j.actions, err
-}
-
-// awaitJob returns a job's result, or the truth about it if ctx ends first. A job that nobody waits
-// for any more is not sent, or not again, unless it gets out and has already left.
-func (t *Trader) awaitJob(ctx context.Context, j *job) error {
-	cause := t.await(ctx, &j.watch, func() bool { return j.finished })
-	if errors.Is(cause, context.DeadlineExceeded) && j.queued {
-		cause = errLate
-	}
-	if !j.finished && j.executed() {
-		t.finish(j, nil)
-	}
-	if !j.finished && j.waiters == 0 && (j.tries == 0 || !j.role.getsOut() || j.batch) {
-		t.veto(j, cause)
-		t.kick()
-	}
-	switch {
-	case j.finished:
-		return j.err
-	case j.tries == 0: // another caller still waits for it
-		return model.NotSent(cause)
-	}
-	return j.unknown(cause)
 }
 
 // usable says why the trader can send nothing for a caller, if it cannot.
@@ -116,8 +93,8 @@ func (t *Trader) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// accept turns requests into a job, or says why it cannot be queued.
-func (t *Trader) accept(ctx context.Context, batch bool, requests []Request) (*job, error) {
+// jobFor turns requests into a job, or says why it cannot be queued.
+func (t *Trader) jobFor(ctx context.Context, batch bool, requests []Request) (*job, error) {
 	orCancel := func(r Request) bool { m, ok := r.(ModifyRequest); return ok && m.change.orCancel }
 	if slices.ContainsFunc(requests, orCancel) && ctx.Err() != nil { // it must join the queue to fail there
 		ctx = context.WithoutCancel(ctx)
@@ -144,7 +121,7 @@ func (t *Trader) accept(ctx context.Context, batch bool, requests []Request) (*j
 		j.leaveBy(deadline)
 	}
 	switch {
-	case t.halt.refusesOrders() && j.adds():
+	case t.halt.refusesOrders() && j.addsRisk():
 		return nil, ErrHalted
 	case !slices.ContainsFunc(t.keys, func(k *key) bool { return k.signs(j) }):
 		return nil, fmt.Errorf("%w: every key is maker-only, or was rejected", ErrNoKey)

@@ -11,7 +11,7 @@ import (
 )
 
 func (t *Trader) newSetting(m *model.Market, kind consts.TxType, body sign.Body) (*Action, error) {
-	a := &Action{role: setting, kind: kind, lane: settingLane, market: m.ID, body: func(time.Time) sign.Body { return body }}
+	a := &Action{role: roleSetting, kind: kind, lane: settingLane, market: m.ID, body: func(time.Time) sign.Body { return body }}
 	return a, a.validate(t, *m)
 }
 

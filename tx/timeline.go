@@ -1,7 +1,6 @@
 package tx
 
 import (
-	"errors"
 	"time"
 
 	"github.com/paceline/paceline/consts"
@@ -62,97 +61,4 @@ func (t *Trader) Hook(h Hooks) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.monitor.hooks = append(t.monitor.hooks, h)
-}
-
-const (
-	maxHookBacklog = 1 << 16
-	logEvery       = 10 * time.Second
-	lowQuota       = 100
-)
-
-// monitor tells hooks and the log what the trader does.
-type monitor struct {
-	hooks   []Hooks
-	backlog []func()
-	calling bool // a goroutine is working through it
-
-	// Since the last look:
-	at                       time.Time
-	unsent, unknown, dropped int
-	cause                    error
-	quotaLow                 bool
-}
-
-func (t *Trader) noteResult(a *Action, err error) {
-	m := &t.monitor
-	switch {
-	case errors.Is(err, model.ErrUnknown):
-		m.unknown, m.cause = m.unknown+1, err
-	case errors.Is(err, model.ErrNotSent) && a.role != filler && !isAny(err, ErrSuperseded, ErrWithdrawn, ErrOrderDone):
-		m.unsent, m.cause = m.unsent+1, err
-	}
-	for _, h := range m.hooks {
-		if result := (Result{a.kind, a.market, err, a.timeline}); h.OnResult != nil {
-			t.callHook(func() { h.OnResult(result) })
-		}
-	}
-}
-
-func (t *Trader) noteEnd(o *Order) {
-	for _, h := range t.monitor.hooks {
-		if state, line := o.state, o.timeline(); h.OnOrderEnd != nil {
-			t.callHook(func() { h.OnOrderEnd(state, line) })
-		}
-	}
-}
-
-func (t *Trader) callHook(call func()) {
-	m := &t.monitor
-	if len(m.backlog) == maxHookBacklog {
-		m.dropped++
-		return
-	}
-	if m.backlog = append(m.backlog, call); m.calling {
-		return
-	}
-	m.calling = true
-	t.running.Go(func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		for len(m.backlog) > 0 {
-			calls := m.backlog
-			m.backlog = nil
-			t.unlocked(func() {
-				for _, call := range calls {
-					call()
-				}
-			})
-		}
-		m.calling = false
-	})
-}
-
-// logTrouble says what an operator must know, at most once in a while.
-func (t *Trader) logTrouble(now time.Time) {
-	m, log := &t.monitor, &t.cfg.Log
-	if now.Sub(m.at) < logEvery {
-		return
-	}
-	if m.unsent+m.unknown > 0 {
-		log.Warn().Int("not_sent", m.unsent).Int("unknown", m.unknown).Err(m.cause).Msg("requests are not getting through")
-		m.at = now
-	}
-	if m.dropped > 0 {
-		log.Error().Int("calls", m.dropped).Msg("a hook is too slow, and has missed calls")
-		m.at = now
-	}
-	m.unsent, m.unknown, m.dropped = 0, 0, 0
-	balance, known := t.cfg.Budget.Volume().Balance()
-	switch {
-	case known && balance <= lowQuota && !m.quotaLow:
-		m.quotaLow = true
-		log.Warn().Int64("balance", balance).Msg("the volume quota is running low; only fills earn more")
-	case balance > 2*lowQuota:
-		m.quotaLow = false
-	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/internal/clock"
-	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/internal/nonce"
 	"github.com/paceline/paceline/tx/sign"
 )
@@ -35,23 +34,35 @@ type Trader struct {
 
 	// One lock guards the rest, and every key, job, action and order. Unexported methods need it
 	// held unless they say otherwise. It is never held across a wait, a signature or a write.
-	mu            sync.Mutex
-	turns         int64 // orders events, which the clock cannot when they share an instant
-	queue         queue
-	link          link
-	orders        orders
-	positions     positions
-	streams       streams
-	reconciler    reconciler
-	deadMan       deadMan
-	halt          halt
-	monitor       monitor
-	attempts      map[sign.Hash]*attempt      // those whose fate is not final
-	fences        []*Action                   // cancel-alls and settings that later sends must not overtake
-	sweeps        map[model.MarketID]*Action  // the cancel-alls that have left, and are not known to have worked
-	closedMarkets map[model.MarketID]*backoff // where the venue refuses cancels
-	hashesAgree   bool                        // the venue has named a transaction by the hash that we signed
-	closed        bool
+	mu     sync.Mutex
+	closed bool
+	serial serial
+
+	// How things are sent:
+	queue queue
+	link  link
+
+	// What is known:
+	attempts   map[sign.Hash]*attempt // those whose fate is not final
+	orders     orders
+	positions  positions
+	streams    streams
+	reconciler reconciler
+
+	// What is wanted, besides each order's goal:
+	cancels cancels
+	deadMan deadMan
+	halt    halt
+
+	monitor monitor
+}
+
+// serial numbers events in order. The clock cannot, since they may share an instant.
+type serial int64
+
+func (t *Trader) nextSerial() serial {
+	t.serial++
+	return t.serial
 }
 
 // Open reads the keys' nonces and the account's open orders, and dials the socket. It cancels
@@ -60,19 +71,7 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, fmt.Errorf("tx: %w", err)
 	}
-	if cfg.Options = cfg.withDefaults(); cfg.Probe == nil || cfg.Resubscribe == nil {
-		cfg.Probe, cfg.Resubscribe = func() {}, func() {}
-	}
-	t := &Trader{cfg: cfg, clock: cfg.REST.Clock(), attempts: map[sign.Hash]*attempt{}}
-	t.sweeps, t.closedMarkets = map[model.MarketID]*Action{}, map[model.MarketID]*backoff{}
-	t.link, t.orders, t.reconciler = newLink(t), newOrders(t.clock.Now()), newReconciler(t)
-	t.positions = newPositions(cfg.Positions)
-	t.streams.orders.since, t.streams.positions.since = time.Now(), time.Now()
-	for _, k := range cfg.Keys {
-		t.keys = append(t.keys, &key{Key: k, nonces: nonce.New[signing](k.Nonce)})
-	}
-	t.cfg.Keys = nil // printing the trader would look inside their signers
-	t.alive, t.stop = context.WithCancel(context.Background())
+	t := newTrader(cfg)
 	dialing, tried := context.WithTimeout(ctx, dialWait)
 	defer tried()
 	t.running.Go(func() { t.link.keep(tried) })
@@ -81,11 +80,27 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 		return nil, fmt.Errorf("tx: %w", err)
 	}
 	<-dialing.Done()
-	r := &t.reconciler // its reads can wait long, so no loop of them shares a goroutine with a more urgent one
-	for _, step := range [...]func(time.Time){t.converge, r.confirmHalt, r.confirmSwitch, r.round} {
-		t.running.Go(func() { t.every(tick, step) })
+	// A read can wait long, so each loop of reads has a goroutine to itself.
+	for _, step := range [...]func(time.Time){t.converge, t.reconciler.confirmHalt, t.reconciler.confirmSwitch, t.reconciler.round} {
+		t.running.Go(func() { t.everyTick(step) })
 	}
 	return t, nil
+}
+
+func newTrader(cfg Config) *Trader {
+	if cfg.Options = cfg.withDefaults(); cfg.Probe == nil || cfg.Resubscribe == nil {
+		cfg.Probe, cfg.Resubscribe = func() {}, func() {}
+	}
+	t := &Trader{cfg: cfg, clock: cfg.REST.Clock(), attempts: map[sign.Hash]*attempt{}}
+	t.queue.t, t.deadMan.t, t.halt.t, t.monitor.t = t, t, t, t
+	t.link, t.orders, t.positions = newLink(t), newOrders(t), newPositions(cfg.Positions)
+	t.streams, t.reconciler, t.cancels = newStreams(t), newReconciler(t), newCancels(t)
+	for _, k := range cfg.Keys {
+		t.keys = append(t.keys, &key{Key: k, t: t, nonces: nonce.New[*attempt](k.Nonce)})
+	}
+	t.cfg.Keys = nil // printing the trader would look inside their signers
+	t.alive, t.stop = context.WithCancel(context.Background())
+	return t
 }
 
 // load reads what a trader starts from. The lock is not held.
@@ -100,14 +115,12 @@ func (t *Trader) load(ctx context.Context) error {
 			if err != nil {
 				return fmt.Errorf("the nonce of %v of account %d: %w", k.Key, t.cfg.Account, err)
 			}
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			k.nonces = nonce.New[signing](next)
+			t.update(func() { k.nonces = nonce.New[*attempt](next) })
 			return nil
 		})
 	}
 	group.Go(func() error {
-		if err := t.reconciler.listAtOnce(ctx); err != nil && ctx.Err() == nil {
+		if err := t.reconciler.listAtStart(ctx); err != nil && ctx.Err() == nil {
 			t.cfg.Log.Warn().Err(err).Msg("cannot list the open orders, so they will come from the stream")
 		}
 		return ctx.Err()
@@ -115,9 +128,9 @@ func (t *Trader) load(ctx context.Context) error {
 	return group.Wait()
 }
 
-// every calls f, with the lock held, until the trader closes.
-func (t *Trader) every(interval time.Duration, f func(now time.Time)) {
-	ticker := time.NewTicker(interval)
+// everyTick calls step, with the lock held, until the trader closes.
+func (t *Trader) everyTick(step func(now time.Time)) {
+	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
 		select {
@@ -127,7 +140,7 @@ func (t *Trader) every(interval time.Duration, f func(now time.Time)) {
 		}
 		t.mu.Lock()
 		if !t.closed {
-			f(time.Now())
+			step(time.Now())
 		}
 		t.mu.Unlock()
 	}
@@ -136,47 +149,35 @@ func (t *Trader) every(interval time.Duration, f func(now time.Time)) {
 // converge sends whatever stands between what is known and what is wanted. No error path has to
 // remember to cancel or to arm: it only records what it has learnt.
 func (t *Trader) converge(now time.Time) {
-	t.repeatUnanswered(now)
+	t.link.repeatUnanswered(now)
 	for _, k := range t.keys {
-		t.tendKey(k, now)
+		k.converge(now)
 	}
-	t.dropFences(now)
-	t.pursueSweeps(now)
-	for _, o := range t.orders.list((*Order).pursued) {
-		t.pursue(o, now)
+	t.queue.dropBarriers(now)
+	t.cancels.converge(now)
+	if !t.halt.underWay() { // its next cancel-all would clear the switch again
+		t.deadMan.converge(now)
 	}
-	if t.halt.calls == 0 {
-		t.keepArmed(now)
-	}
-	t.bound()
-	t.logTrouble(now)
+	t.orders.forgetOldest()
+	t.monitor.logTrouble(now)
 	if t.streams.positions.live() && t.streams.orders.state != streamBehind {
-		t.positions.agree(now, positionLag)
+		t.positions.writeOff(now, positionLag)
 	}
 	t.halt.wake()
-	t.kick()
-	t.checkStreams(now)
-}
-
-func (t *Trader) turn() int64 {
-	t.turns++
-	return t.turns
+	t.queue.dispatch()
+	t.streams.check(now)
 }
 
 // Close stops the trader and leaves its orders resting. Requests that wait fail as not sent, and
 // those in flight as unknown. If any cancels were waiting, the error is an [*UnsentCancelsError].
-func (t *Trader) Close() error {
+func (t *Trader) Close() (err error) {
 	if len(t.keys) == 0 {
 		return nil
 	}
 	t.mu.Lock()
-	t.closed = true
-	var err error
-	if orders, some := t.queue.cancels(&t.orders); some {
-		err = &UnsentCancelsError{orders}
-	}
+	t.closed, err = true, t.queue.unsentCancels()
 	for _, j := range slices.Concat(t.queue.jobs[:]...) {
-		t.veto(j, ErrClosed)
+		j.abort(ErrClosed)
 	}
 	t.mu.Unlock()
 	t.stop()

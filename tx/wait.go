@@ -5,23 +5,23 @@ import (
 	"time"
 )
 
-// watch is something that callers can wait on.
-type watch struct {
+// signal wakes the callers that wait for something to change.
+type signal struct {
 	waiters int
-	news    chan struct{} // made by the first to wait
+	changed chan struct{} // made by the first to wait
 }
 
-func (w *watch) wake() {
-	if w.news != nil {
-		close(w.news)
-		w.news = nil
+func (s *signal) wake() {
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
 	}
 }
 
-// await waits until ready, which is asked again whenever w wakes. It frees the lock meanwhile.
-func (t *Trader) await(ctx context.Context, w *watch, ready func() bool) error {
-	w.waiters++
-	defer func() { w.waiters-- }()
+// await waits until ready, which is asked again whenever s wakes. It frees the lock meanwhile.
+func (t *Trader) await(ctx context.Context, s *signal, ready func() bool) error {
+	s.waiters++
+	defer func() { s.waiters-- }()
 	for !ready() {
 		if t.closed {
 			return ErrClosed
@@ -29,13 +29,13 @@ func (t *Trader) await(ctx context.Context, w *watch, ready func() bool) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if w.news == nil {
-			w.news = make(chan struct{})
+		if s.changed == nil {
+			s.changed = make(chan struct{})
 		}
-		news := w.news
+		changed := s.changed
 		t.unlocked(func() {
 			select {
-			case <-news:
+			case <-changed:
 			case <-ctx.Done():
 			case <-t.alive.Done():
 			}
@@ -50,6 +50,17 @@ func (t *Trader) unlocked(wait func()) {
 	defer t.mu.Lock()
 	wait()
 }
+
+// update takes the lock for a change, and then sends whatever the change has made possible.
+func (t *Trader) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	t.queue.dispatch()
+}
+
+// spawn is update on a new goroutine, which Close waits for.
+func (t *Trader) spawn(change func()) { t.running.Go(func() { t.update(change) }) }
 
 // backoff spaces out the tries at one thing. The zero value is due.
 type backoff struct {

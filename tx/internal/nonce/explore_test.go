@@ -50,7 +50,7 @@ type world struct {
 	key      *Sequence[int]
 	calls    []*call
 	messages []*message
-	watch    Watch
+	epoch    Epoch
 	faults   int // that may yet happen
 	signings int // the most
 
@@ -63,7 +63,7 @@ type world struct {
 }
 
 func newWorld(cancels []bool, faults int, skips bool) *world {
-	w := &world{key: New[int](0), watch: 1, faults: faults + *deeper, signings: 4 + *deeper, skips: skips}
+	w := &world{key: New[int](0), epoch: 1, faults: faults + *deeper, signings: 4 + *deeper, skips: skips}
 	for _, cancel := range cancels {
 		w.calls = append(w.calls, &call{cancel: cancel, queued: true, phase: life.Queued})
 	}
@@ -114,7 +114,7 @@ func (w *world) steps() (steps []step) {
 	}
 	if len(w.stream) > 0 {
 		add("stream", 0, false, w.deliver)
-		add("gap in the stream", 0, true, func() { w.stream, w.watch = nil, w.watch+1 })
+		add("gap in the stream", 0, true, func() { w.stream, w.epoch = nil, w.epoch+1 })
 	}
 	if len(w.key.Awaited()) > 0 {
 		add("stall", 0, true, w.stall)
@@ -148,9 +148,9 @@ func (w *world) maySign(c *call) bool {
 func (w *world) sign(c *call) *message {
 	m := &message{call: c}
 	if w.key.State() == Open {
-		m.send = w.key.Take(1, w.watch)
+		m.send = w.key.Take(1, w.epoch)
 	} else {
-		m.send = w.key.Guess(100*int64(len(w.messages)+1), w.watch)
+		m.send = w.key.Guess(100*int64(len(w.messages)+1), w.epoch)
 	}
 	c.queued, c.tickets, c.phase = false, append(c.tickets, m.ticket()), c.phase.After(life.Leave)
 	w.messages = append(w.messages, m)
@@ -197,7 +197,7 @@ func (w *world) execute() {
 func (w *world) deliver() {
 	e := w.stream[0]
 	w.stream = w.stream[1:]
-	w.key.Executed(e.nonce, e.own.ticket(), w.watch)
+	w.key.Executed(e.nonce, e.own.ticket(), w.epoch)
 	e.own.call.queued, e.own.call.phase = false, e.own.call.phase.After(life.Show)
 }
 
@@ -262,7 +262,7 @@ func (w *world) fingerprint() string {
 	for _, m := range w.messages {
 		t := m.ticket()
 		put(int64(slices.Index(w.calls, m.call)), int64(m.place), bit(m.answered), bit(m.executed), t.Nonce, bit(t.Skip), int64(t.Fate))
-		put(int64(slices.Index(w.queue, m)), int64(slices.Index(w.stream, news{t.Nonce, m})), bit(t.watch == w.watch))
+		put(int64(slices.Index(w.queue, m)), int64(slices.Index(w.stream, news{t.Nonce, m})), bit(t.epoch == w.epoch))
 		if put(bit(m.send.answered != 0)); !m.answered {
 			put(int64(m.answer), bit(m.send.round == s.round), bit(slices.Contains(s.awaited, m.send)), bit(m.send.reuses))
 			for _, other := range w.messages {

@@ -87,8 +87,8 @@ func (s *Sequence[T]) Changed() []*Ticket[T] {
 }
 
 // Take gives n transactions the next nonces. The state must be Open.
-func (s *Sequence[T]) Take(n int, w Watch) *Send[T] {
-	send := s.issue(s.Next(), s.skipTo > s.next, n, w)
+func (s *Sequence[T]) Take(n int, e Epoch) *Send[T] {
+	send := s.issue(s.Next(), s.skipTo > s.next, n, e)
 	s.next = send.end()
 	return send
 }
@@ -102,17 +102,17 @@ const (
 // Guess gives one transaction a nonce that may be right. The state must be Searching, with no send
 // out. A skip comes first, as it is right wherever the count stands. Programs that always skip use
 // the time in milliseconds, so passing that also gets ahead of a second writer.
-func (s *Sequence[T]) Guess(millis int64, w Watch) *Send[T] {
+func (s *Sequence[T]) Guess(millis int64, e Epoch) *Send[T] {
 	if len(s.guesses) == 0 {
 		s.guesses = s.candidates()
 	}
 	switch guess := s.guesses[0]; guess {
 	case skipOwn:
-		return s.issue(s.high, true, 1, w)
+		return s.issue(s.high, true, 1, e)
 	case skipAll:
-		return s.issue(max(s.high, millis), true, 1, w)
+		return s.issue(max(s.high, millis), true, 1, e)
 	default:
-		return s.issue(guess, false, 1, w)
+		return s.issue(guess, false, 1, e)
 	}
 }
 
@@ -132,12 +132,12 @@ func (s *Sequence[T]) candidates() []int64 {
 	return slices.Compact(append(list, s.executed))
 }
 
-func (s *Sequence[T]) issue(nonce int64, skip bool, n int, w Watch) *Send[T] {
+func (s *Sequence[T]) issue(nonce int64, skip bool, n int, e Epoch) *Send[T] {
 	s.events++
 	send := &Send[T]{Tickets: make([]Ticket[T], n), sequence: s, round: s.round, taken: s.events, reuses: nonce < s.high}
 	s.awaited = append(s.awaited, send)
 	for i := range send.Tickets {
-		send.Tickets[i] = Ticket[T]{Nonce: nonce + int64(i), Skip: skip && i == 0, Fate: Sent, send: send, watch: w}
+		send.Tickets[i] = Ticket[T]{Nonce: nonce + int64(i), Skip: skip && i == 0, Fate: Sent, send: send, epoch: e}
 		s.open = append(s.open, &send.Tickets[i])
 	}
 	s.high = max(s.high, send.end())
@@ -303,9 +303,9 @@ func (s *Sequence[T]) advance(nonce int64) {
 }
 
 // Executed records that a nonce has been executed: by own, or if that is nil by no ticket that is
-// still open. If the stream said so, w is its stretch. It lists a key's transactions in order, so
-// one that it has passed over while watching was not executed.
-func (s *Sequence[T]) Executed(nonce int64, own *Ticket[T], w Watch) {
+// still open. If the stream said so, e is its epoch. The stream lists a key's transactions in order, so
+// one that it passes over within an epoch was not executed.
+func (s *Sequence[T]) Executed(nonce int64, own *Ticket[T], e Epoch) {
 	if own != nil {
 		s.apply(own, execute)
 	}
@@ -313,13 +313,13 @@ func (s *Sequence[T]) Executed(nonce int64, own *Ticket[T], w Watch) {
 		t := s.open[i]
 		switch {
 		case t.Nonce > nonce:
-			t.watch = max(t.watch, w)
-		case t.Nonce == nonce, w != 0 && t.watch == w && t.Fate != Accepted:
+			t.epoch = max(t.epoch, e)
+		case t.Nonce == nonce, e != 0 && t.epoch == e && t.Fate != Accepted:
 			s.Exclude(t)
 			continue
 		default:
 			s.apply(t, overtake)
-			t.watch = 0
+			t.epoch = 0
 		}
 		i++
 	}
@@ -347,7 +347,7 @@ func (s *Sequence[T]) apply(t *Ticket[T], e event) {
 		return
 	}
 	t.Fate, s.changed = fate, append(s.changed, t)
-	if fate >= Executed {
+	if fate.Final() {
 		s.Forget(t)
 	}
 }

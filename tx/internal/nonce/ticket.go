@@ -19,6 +19,9 @@ const (
 // MayExecute reports whether the sequencer could still get the transaction.
 func (f Fate) MayExecute() bool { return f == Sent || f == Accepted || f == Disputed || f == Lost }
 
+// Final reports whether the fate can no longer change.
+func (f Fate) Final() bool { return f >= Executed }
+
 // DidNothing reports whether the transaction is known to have had no effect.
 func (f Fate) DidNothing() bool { return f == Refused || f == Void }
 
@@ -48,8 +51,8 @@ var transitions = [Void + 1][events]Fate{
 	Overtaken: {refuse: Refused, execute: Executed, exclude: Void},
 }
 
-// Watch numbers an unbroken stretch of the stream of executed transactions. Zero is none.
-type Watch int
+// Epoch numbers a time in which a stream has had no gap. It rises with each snapshot, and zero is none.
+type Epoch int
 
 // Ticket is one transaction's claim on one nonce.
 type Ticket[T any] struct {
@@ -59,7 +62,7 @@ type Ticket[T any] struct {
 	Fate  Fate
 
 	send  *Send[T]
-	watch Watch // the stream's stretch in which it is known not to have been executed yet
+	epoch Epoch // the stream's epoch in which it is known not to have been executed yet
 }
 
 // Send is one request: tickets with consecutive nonces, which the venue takes or refuses together.

@@ -1,0 +1,89 @@
+package tx
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/nonce"
+	"github.com/paceline/paceline/tx/sign"
+)
+
+// attempt is one signing of an action. Its ticket has its nonce and its fate.
+type attempt struct {
+	*nonce.Ticket[*attempt]
+	action *Action
+	key    *key
+	flight *flight // until it is answered
+	hash   sign.Hash
+
+	serial        serial
+	signed        time.Time
+	signedByVenue time.Time // the same, by the venue's clock
+	due           time.Time // when news of it is overdue; zero until it is answered
+	lookups       backoff
+}
+
+func (at *attempt) overdue(now time.Time) bool { return !at.due.IsZero() && !now.Before(at.due) }
+
+// passed reports whether the venue has accepted a later attempt on the key, with a nonce no lower. This
+// one has then been executed or never will be, unless the venue drops the later one. It drops what
+// is queued behind a dropped transaction, so a later one that left before this was due shows nothing.
+func (at *attempt) passed() bool {
+	later := at.key.accepted
+	return later != nil && later.Fate != nonce.Lost && later.Nonce >= at.Nonce && later.serial > at.serial &&
+		(at.Fate != nonce.Accepted || at.overdue(later.signed))
+}
+
+// mayLand reports whether the attempt may be executed after something that is sent now.
+func (at *attempt) mayLand(now time.Time) bool {
+	landed := at.Fate == nonce.Accepted && at.overdue(now) || at.Fate == nonce.Disputed && at.overdue(now.Add(-newsWait))
+	return at.Fate.MayExecute() && !at.key.revoked && !landed && !at.passed()
+}
+
+// missing reports whether the venue accepted the attempt, and yet a stream that would have shown it has not.
+func (at *attempt) missing(now time.Time) bool {
+	return at.Fate == nonce.Accepted && at.overdue(now) && at.key.t.streams.txs.wouldShow(at)
+}
+
+// report takes in the venue's word on the attempt. If it comes from the stream, e is that stream's epoch.
+func (at *attempt) report(tx *model.Tx, e nonce.Epoch) {
+	a, k, failure := at.action, at.key, tx.Failure()
+	if failure == nil && tx.Status == model.TxPending {
+		return
+	}
+	a.t.orders.venueReports = true
+	var err error
+	if failure != nil {
+		err = fmt.Errorf("%w: %w", ErrFailed, failure)
+	}
+	if a.executedAt = tx.TransactionTime; failure != nil && failure.Code == 0 && tx.Status == model.TxFailed {
+		k.nonces.Exclude(at.Ticket) // it may never have reached its turn, so its nonce may be free
+	} else {
+		k.nonces.Executed(at.Nonce, at.Ticket, e)
+		k.fillers = backoff{}
+	}
+	if err == nil && len(a.orders) > 0 && a.orders[0].named {
+		a.t.orders.indexFromEvent(a.orders[0], tx)
+	}
+	a.conclude(err)
+	k.review()
+}
+
+// forget stops following the attempt.
+func (at *attempt) forget() {
+	at.key.nonces.Forget(at.Ticket)
+	if all := at.key.t.attempts; all[at.hash] == at {
+		delete(all, at.hash)
+	}
+}
+
+// parseHash returns the zero hash for text that is not one.
+func parseHash(text string) (h sign.Hash) {
+	if b, err := hex.DecodeString(strings.TrimPrefix(text, "0x")); err == nil && len(b) == len(h) {
+		h = sign.Hash(b)
+	}
+	return h
+}

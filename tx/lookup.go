@@ -1,0 +1,140 @@
+package tx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/nonce"
+)
+
+// askPositions reads the positions in place of the stream, or for a fill that they have yet to show.
+func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
+	t, stream := r.t, &r.t.streams.positions
+	patience := newsWait
+	if !stream.live() || !t.streams.orders.live() {
+		patience = 0
+	}
+	awaited := t.positions.awaited(now.Add(-patience))
+	if !awaited {
+		r.positionReads = backoff{}
+	}
+	if due := awaited && r.positionReads.due(now); !due && !r.polls(stream, r.positionsAt, now) {
+		return
+	}
+	r.spaceOut(&r.positionReads, now)
+	r.positionsAt = now
+	var account model.Account
+	err := r.read(ctx, consts.Account, func(ctx context.Context) (err error) {
+		account, err = t.cfg.REST.Account(ctx, t.cfg.Account)
+		return err
+	})
+	if err == nil && stream.live() && slices.ContainsFunc(account.Positions, t.positions.explains) {
+		stream.missed(time.Time{})
+	}
+	if err == nil && !stream.live() {
+		t.positions.takeRead(account.Positions, now.Add(-positionLag))
+	}
+	if err == nil {
+		t.positions.writeOff(now, readLag)
+	} else if r.lacks(consts.Account) {
+		t.positions.writeOff(now, positionLag)
+	}
+}
+
+// wanted reports whether an action's outcome is needed: by a caller, by a goal, or to explain an
+// order that is nowhere to be found.
+func (r *reconciler) wanted(a *Action) bool {
+	switch {
+	case a.waiters > 0:
+		return true
+	case a.role == rolePlace:
+		return a.job != nil || slices.ContainsFunc(a.orders, func(o *Order) bool { return o.searched > 0 || r.unreachable })
+	}
+	return a.role == roleModify && a.targets[0].goal == goalReprice
+}
+
+func (r *reconciler) askTx(ctx context.Context, now time.Time) { r.lookUp(ctx, now, r.wanted) }
+
+// lookUp asks by its hash for the transaction that has waited longest, of those that pass a test.
+func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Action) bool) {
+	t := r.t
+	var attempts []*attempt
+	for _, k := range t.keys {
+		for _, ticket := range k.nonces.Tickets() {
+			at := ticket.Tx
+			if a := at.action; !a.done && at.Fate != nonce.Refused && at.overdue(now) && at.lookups.due(now) && test(a) {
+				attempts = append(attempts, at)
+			}
+		}
+	}
+	if len(attempts) == 0 || r.lacks(consts.Tx) {
+		return
+	}
+	at := slices.MinFunc(attempts, func(a, b *attempt) int {
+		return cmp.Or(a.lookups.next.Compare(b.lookups.next), cmp.Compare(b.serial, a.serial))
+	})
+	r.spaceOut(&at.lookups, now)
+	limit := t.cfg.Lifetime + readLag
+	expired := now.Sub(at.signed) > limit && t.clock.Now().Sub(at.signedByVenue) > limit
+	var tx model.Tx
+	err := r.read(ctx, consts.Tx, func(ctx context.Context) (err error) {
+		tx, err = t.cfg.REST.Tx(ctx, at.hash.String())
+		return err
+	})
+	switch a := at.action; {
+	case at.Fate.Final():
+	case err == nil && parseHash(tx.Hash) == at.hash:
+		if txs := &t.streams.txs; txs.wouldShow(at) && tx.Status >= model.TxExecuted {
+			txs.missed(time.Time{})
+			txs.spoke = false
+		}
+		at.report(&tx, 0)
+		for _, o := range slices.Concat(a.orders, a.targets) {
+			o.lookups = backoff{}
+		}
+	case !errors.Is(err, model.ErrNotFound):
+	case !expired: // until then, the look-up may only be late
+		if now.Sub(at.due) > readLag && at.Fate == nonce.Overtaken {
+			at.lookups.next = at.signed.Add(limit + tick)
+		}
+	case at.Fate == nonce.Accepted && !t.orders.venueReports:
+		at.forget()
+		a.conclude(ErrUntracked)
+	default:
+		at.key.nonces.Exclude(at.Ticket)
+		at.key.review()
+	}
+}
+
+// askQuota reads the volume quota when the replies to sends have not kept it up to date.
+func (r *reconciler) askQuota(ctx context.Context, now time.Time) {
+	t, volume := r.t, r.t.cfg.Budget.Volume()
+	if !r.quotaReads.due(now) || !volume.Outdated() {
+		return
+	}
+	r.quotaReads.next = now.Add(time.Minute)
+	_ = r.read(ctx, consts.AccountLimits, func(ctx context.Context) error {
+		limits, err := t.cfg.REST.AccountLimits(ctx, t.cfg.Account)
+		if err == nil && limits.VolumeQuota != nil {
+			volume.Set(*limits.VolumeQuota)
+		}
+		return err
+	})
+}
+
+// askClock reads the venue's time when a reply has named one that is far from it.
+func (r *reconciler) askClock(ctx context.Context, now time.Time) {
+	if !r.clockInDoubt || !r.clockReads.due(now) {
+		return
+	}
+	before := r.t.clock.Offset()
+	r.clockInDoubt = false
+	if r.read(ctx, consts.Status, r.t.cfg.REST.SyncClock) == nil && r.t.clock.Offset() == before {
+		r.clockReads.next = now.Add(absentFor) // the replies are not to be believed
+	}
+}

@@ -1,0 +1,160 @@
+package tx
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/life"
+	"github.com/paceline/paceline/tx/internal/nonce"
+)
+
+// probeTime is how long a probe of the streams' socket can take to find it dead.
+const probeTime = 10 * time.Second
+
+// never is a time that no update reaches, for a stream that only a snapshot can put right.
+var never = time.Unix(1<<40, 0)
+
+type streamState uint8
+
+const (
+	streamDown   streamState = iota // until its next snapshot
+	streamLive                      // it has shown every change since its snapshot
+	streamBehind                    // there is evidence of a change that it has not shown
+)
+
+// stream is how far one of the account's streams can be believed.
+type stream struct {
+	state  streamState
+	since  time.Time // when it entered the state
+	epoch  nonce.Epoch
+	spoke  bool      // it has carried an update, so its silence means something
+	behind time.Time // the venue's time of the change that it has not shown
+}
+
+func (s *stream) live() bool { return s.state == streamLive }
+
+// wouldShow reports whether the stream would have shown an attempt, had that been executed.
+func (s *stream) wouldShow(at *attempt) bool {
+	return s.live() && s.spoke && !at.signed.Before(s.since)
+}
+
+// current returns the stream's epoch, or zero while it is down.
+func (s *stream) current() nonce.Epoch {
+	if s.state == streamDown {
+		return 0
+	}
+	return s.epoch
+}
+
+func (s *stream) enter(state streamState) {
+	if s.state != state {
+		s.state, s.since = state, time.Now()
+	}
+}
+
+// missed records that the stream has not shown a change that the venue made at some time.
+func (s *stream) missed(when time.Time) {
+	if s.enter(streamBehind); when.After(s.behind) {
+		s.behind = when
+	}
+}
+
+// snapshot starts a new epoch.
+func (s *stream) snapshot() {
+	s.epoch, s.behind = s.epoch+1, time.Time{}
+	s.enter(streamLive)
+}
+
+// updated records an update, as of one of the venue's times.
+func (s *stream) updated(when time.Time) {
+	if s.spoke = true; s.state == streamBehind && !when.Before(s.behind) {
+		s.behind = time.Time{}
+		s.enter(streamLive)
+	}
+}
+
+// streams is the account's three streams, and the watch that is kept on them.
+type streams struct {
+	t                      *Trader
+	orders, positions, txs stream
+	hashesAgree            bool // the venue names transactions by the hashes that we sign
+	suspect                bool // news is so late that they may be dead, and a probe has yet to tell
+
+	probedAt, resubscribedAt time.Time
+}
+
+func newStreams(t *Trader) streams {
+	down := stream{since: time.Now()}
+	return streams{t: t, orders: down, positions: down}
+}
+
+// check has the streams' socket tested if news is overdue, and the streams opened afresh if one
+// stays behind. It frees the lock meanwhile.
+func (s *streams) check(now time.Time) {
+	t := s.t
+	if s.orders.live() && t.orders.any(func(o *Order) bool { return s.mayHaveMissedFill(o, now) }) {
+		s.orders.missed(never)
+	}
+	var probe bool
+	if probe, s.suspect = s.overdueNews(now); probe && s.orders.state != streamDown {
+		s.probedAt = now
+		t.unlocked(t.cfg.Probe)
+	}
+	stuck := func(s *stream) bool { return s.state == streamBehind && now.Sub(s.since) > newsWait }
+	if (stuck(&s.orders) || stuck(&s.positions) || stuck(&s.txs)) && now.Sub(s.resubscribedAt) > probeTime {
+		s.resubscribedAt = now
+		t.unlocked(t.cfg.Resubscribe)
+	}
+}
+
+// overdueNews reports whether some news has fallen due since the last probe, and whether some is so
+// late that the streams are suspect. One stream can be dead and another not, so it looks at each.
+func (s *streams) overdueNews(now time.Time) (probe, suspect bool) {
+	t := s.t
+	expect := func(sent, due time.Time) {
+		probe = probe || due.After(s.probedAt) && !now.Before(due)
+		suspect = suspect || sent.After(s.txs.since) && now.Sub(due) > newsWait && now.Sub(due) < probeTime
+	}
+	for _, k := range t.keys {
+		for _, ticket := range k.nonces.Tickets() {
+			if at := ticket.Tx; at.Fate.MayExecute() && !at.action.done {
+				expect(at.signed, cmp.Or(at.due, at.signed.Add(newsWait)))
+			}
+		}
+	}
+	for o := range t.orders.open {
+		for _, a := range [...]*Action{o.placed, o.modified} {
+			if a.succeeded() && now.Sub(a.timeline.Ended) < probeTime && !o.shows(a) {
+				expect(a.timeline.Admitted, a.timeline.Ended.Add(time.Second))
+			}
+		}
+	}
+	if t.positions.awaited(now.Add(-time.Second)) {
+		probe, suspect = probe || now.Sub(s.probedAt) > probeTime, suspect || t.positions.awaited(now.Add(-2*newsWait))
+	}
+	return probe, suspect
+}
+
+// mayHaveMissedFill reports whether a fill of the order would explain a change of position that nothing has.
+func (s *streams) mayHaveMissedFill(o *Order, now time.Time) bool {
+	since, unexplained := s.t.positions.unexplained(o.state.Market, o.state.Side)
+	return unexplained && o.phase == life.Live && now.Sub(since) > 2*newsWait &&
+		since.After(s.orders.since) && since.After(s.positions.since) &&
+		!s.t.orders.any(func(other *Order) bool {
+			return other.state.Market == o.state.Market && (other.phase >= life.Missing || other.state.Type == model.TWAPOrder)
+		})
+}
+
+// Stale reports whether orders or positions may be more than 5 s out of date: a stream is down, as
+// both are for a moment after the start, or has missed something that is still being looked up.
+// What the trader shows then comes from reads over REST.
+func (t *Trader) Stale() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	return t.closed || t.streams.suspect || !t.streams.orders.live() || !t.streams.positions.live() || t.orders.any(func(o *Order) bool {
+		// One that history has lacked for a minute, and that nothing has confirmed, was never placed.
+		return o.phase >= life.Missing && (o.arrived() || o.searched == 0 || now.Sub(o.since) < time.Minute)
+	})
+}
