@@ -30,7 +30,11 @@ func (r *route) passUrgently(ctx context.Context, p *Permit, n int64, patient bo
 		case !patient:
 			return err
 		}
-		err = p.passWithin(ctx, urgentTurn, gate, true)
+		turn := urgentTurn
+		if p.insists && turns == 0 { // a lowered pace holds each of a run of cancels for this long
+			turn /= 8
+		}
+		err = p.passWithin(ctx, turn, gate, true)
 		tooSlow := p.insists && turns == 0 && ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) // perhaps by the share's pace
 		if !tooSlow && !errors.Is(err, errTurnOver) {
 			return err

@@ -61,6 +61,18 @@ func (r *reconciler) pace() (allowance ratelimit.Gate, poll time.Duration) {
 	return r.weighted, 5 * time.Second
 }
 
+// mayRead reports whether the allowance has room. A long outage can leave more to ask than Standard's
+// would get through in minutes, so once the streams are back, a minute that is nearly unused will do too.
+func (r *reconciler) mayRead() bool {
+	const nearlyAll = 30 // of Standard's 36 orders
+	if allowance, _ := r.pace(); allowance.Remaining() > 0 {
+		return true
+	}
+	spare, _ := r.t.cfg.Budget.Headroom()
+	txs := &r.t.streams.txs
+	return r.t.cfg.Budget.Tier() == consts.Standard && spare >= nearlyAll && txs.live() && txs.spoke
+}
+
 // Each question makes its reads, if there is a need.
 var questions = [...]func(*reconciler, context.Context, time.Time){
 	(*reconciler).askHistory, (*reconciler).askTx, (*reconciler).askPositions,
@@ -70,7 +82,7 @@ var questions = [...]func(*reconciler, context.Context, time.Time){
 // round gives each question a turn, for as long as the allowance lasts. It frees the lock while it reads.
 func (r *reconciler) round(time.Time) {
 	for range questions {
-		if allowance, _ := r.pace(); r.t.closed || !r.failures.due(time.Now()) || allowance.Remaining() == 0 {
+		if r.t.closed || !r.failures.due(time.Now()) || !r.mayRead() {
 			break
 		}
 		ask := questions[r.next]

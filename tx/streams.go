@@ -2,6 +2,7 @@ package tx
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/paceline/paceline/model"
@@ -112,21 +113,23 @@ func (s *streams) check(now time.Time) {
 // late that the streams are suspect. One stream can be dead and another not, so it looks at each.
 func (s *streams) overdueNews(now time.Time) (probe, suspect bool) {
 	t := s.t
-	expect := func(sent, due time.Time) {
+	expect := func(a *Action, due time.Time) {
+		// A snapshot may have come in place of the news, but not while it left the order in question open.
+		owed := a.timeline.Admitted.After(s.txs.since) || slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase == life.Live })
 		probe = probe || due.After(s.probedAt) && !now.Before(due)
-		suspect = suspect || sent.After(s.txs.since) && now.Sub(due) > newsWait && now.Sub(due) < probeTime
+		suspect = suspect || owed && now.Sub(due) > newsWait && now.Sub(due) < probeTime
 	}
 	for _, k := range t.keys {
 		for _, ticket := range k.nonces.Tickets() {
 			if at := ticket.Tx; at.Fate.MayExecute() && !at.action.done {
-				expect(at.signed, cmp.Or(at.due, at.signed.Add(newsWait)))
+				expect(at.action, cmp.Or(at.due, at.signed.Add(newsWait)))
 			}
 		}
 	}
 	for o := range t.orders.open {
 		for _, a := range [...]*Action{o.placed, o.modified} {
 			if a.succeeded() && now.Sub(a.timeline.Ended) < probeTime && !o.shows(a) {
-				expect(a.timeline.Admitted, a.timeline.Ended.Add(time.Second))
+				expect(a, a.timeline.Ended.Add(time.Second))
 			}
 		}
 	}
