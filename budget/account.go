@@ -22,10 +22,10 @@ import (
 // Its admissions wait in the Budget's queue, and fail at once if the context's deadline cannot be
 // met. Their errors match [model.ErrNotSent], and wrap a [*ratelimit.LimitError] or the context's.
 type Account struct {
-	budget *Budget
-	name   string
-	routes atomic.Pointer[accountRoutes]
-	volume Volume
+	budget  *Budget
+	name    string
+	classes atomic.Pointer[accountClasses]
+	volume  Volume
 
 	// Under the Budget's lock.
 	config  AccountConfig // as stated
@@ -104,19 +104,19 @@ func (a *Account) Configure(tier consts.Tier, limits AccountLimits) error {
 func (a *Account) Budget() *Budget { return a.budget }
 
 // Tier returns the tier whose limits apply.
-func (a *Account) Tier() consts.Tier { return a.routes.Load().tier }
+func (a *Account) Tier() consts.Tier { return a.classes.Load().tier }
 
 // Limits returns the stated figures in force, with the defaults filled in and the share applied.
 func (a *Account) Limits() AccountLimits {
-	limits := a.routes.Load().limits
+	limits := a.classes.Load().limits
 	limits.Types = maps.Clone(limits.Types)
 	return limits
 }
 
 // Read admits one REST call that is not a send, and that carries the account's token if it has one.
 func (a *Account) Read(ctx context.Context, endpoint consts.Endpoint, p Priority) (Permit, error) {
-	routes := a.routes.Load()
-	return routes.read.at(p).admitHTTP(ctx, Permit{}, routes.cost(endpoint), true)
+	classes := a.classes.Load()
+	return classes.read.at(p).admitHTTP(ctx, Permit{}, classes.cost(endpoint), true)
 }
 
 // Dial admits the opening of one socket, which costs both the IP and the account a request.
@@ -124,24 +124,24 @@ func (a *Account) Dial(ctx context.Context) (Permit, error) {
 	if a == a.budget.anonymous {
 		a = cmp.Or(a.budget.dialPayer.Load(), a)
 	}
-	return a.routes.Load().dial.admitHTTP(ctx, Permit{}, 1, true)
+	return a.classes.Load().dial.admitHTTP(ctx, Permit{}, 1, true)
 }
 
 // Record charges reads that have already been made.
 func (a *Account) Record(endpoints ...consts.Endpoint) {
-	routes := a.routes.Load()
+	classes := a.classes.Load()
 	for _, endpoint := range endpoints {
-		permit := routes.read.at(Order).force(routes.cost(endpoint))
+		permit := classes.read.at(Order).force(classes.cost(endpoint))
 		permit.Release()
 	}
 }
 
-// RecordIfRoom charges reads that the venue may or may not have counted here, as far as orders
-// would have had room for them. A doubt is not worth the reserve for cancels.
+// RecordIfRoom charges reads that the venue may or may not have counted against this account. It charges only
+// what fits outside the reserve for cancels, which is too valuable to spend on a guess.
 func (a *Account) RecordIfRoom(endpoints ...consts.Endpoint) {
-	routes := a.routes.Load()
+	classes := a.classes.Load()
 	for _, endpoint := range endpoints {
-		if permit, err := routes.read.at(Order).admit(context.Background(), routes.cost(endpoint), false); err == nil {
+		if permit, err := classes.read.at(Order).admit(context.Background(), classes.cost(endpoint), false); err == nil {
 			permit.Release()
 		}
 	}
@@ -149,9 +149,9 @@ func (a *Account) RecordIfRoom(endpoints ...consts.Endpoint) {
 
 // RecordSend charges a send that has already left.
 func (a *Account) RecordSend(types ...consts.TxType) error {
-	r, n, err := a.sendRoute(Order, HTTP, types)
+	c, n, err := a.sendClass(Order, HTTP, types)
 	if err == nil {
-		permit := r.force(n)
+		permit := c.force(n)
 		permit.Release()
 	}
 	return err
@@ -170,16 +170,16 @@ func (a *Account) TrySend(ctx context.Context, p Priority, types ...consts.TxTyp
 	return
 }
 
-// Via is a way to send.
+// Via is the transport of a send.
 type Via uint8
 
-// The ways to send.
+// The transports.
 const (
 	HTTP   Via = iota
 	Socket     // one that is already open
 )
 
-// SendVia is [Account.Send] for a caller that knows its way. On a socket, a send of [Protective]
+// SendVia is [Account.Send] for a caller that has chosen its transport. On a socket, a send of [Protective]
 // priority or above does not wait out the firewall's ban.
 func (a *Account) SendVia(ctx context.Context, via Via, p Priority, types ...consts.TxType) (permit Permit, err error) {
 	err = a.send(ctx, &permit, p, via, types, true)
@@ -192,11 +192,11 @@ func (a *Account) TrySendVia(ctx context.Context, via Via, p Priority, types ...
 	return
 }
 
-// SendsLeft takes in how many sends the venue says remain in the rolling minute. If that is fewer
-// than this process counts, others have spent the difference, and it is charged here. That stops
-// short of the reserves, since when those sends will expire is not known.
+// SendsLeft reports how many sends the venue says remain in the rolling minute. If this process counts more,
+// others have spent the difference, and it is charged here. The reserves are never charged, since we cannot
+// tell when those sends will expire.
 func (a *Account) SendsLeft(left int64) {
-	t := a.routes.Load()
+	t := a.classes.Load()
 	if !t.tier.HighVolume() {
 		return
 	}
@@ -208,40 +208,40 @@ func (a *Account) SendsLeft(left int64) {
 	})
 }
 
-func (a *Account) send(ctx context.Context, permit *Permit, p Priority, via Via, types []consts.TxType, patient bool) error {
+func (a *Account) send(ctx context.Context, permit *Permit, p Priority, via Via, types []consts.TxType, wait bool) error {
 	for {
 		tier := a.Tier()
-		r, n, err := a.sendRoute(p, min(via, Socket), types)
+		c, n, err := a.sendClass(p, min(via, Socket), types)
 		if err != nil {
 			return model.NotSent(err)
 		}
-		permit.insists = p >= Cancel || p == Protective && (types[0] == consts.TxCancelAll || types[0] == consts.TxCancelOrder)
-		if err = r.admitInto(ctx, permit, n, patient); err != nil || a.Tier() == tier {
+		permit.ignoresLearned = p >= Cancel || p == Protective && (types[0] == consts.TxCancelAll || types[0] == consts.TxCancelOrder)
+		if err = c.admitInto(ctx, permit, n, wait); err != nil || a.Tier() == tier {
 			return err
 		}
 		permit.Rollback() // the tier changed while it waited, and the new one counts sends elsewhere
 	}
 }
 
-// Interchangeable reports whether a permit for the type is good for any other type of which this is
-// true: orders, modifies and cancels, unless an override gives one a limit of its own.
+// Interchangeable reports whether the type has no limit of its own, so that a permit for it can carry any
+// other such type. That is true of orders, modifies and cancels, unless [AccountLimits.Types] names them.
 func (a *Account) Interchangeable(t consts.TxType) bool {
-	return t.Trades() && !a.routes.Load().ownRate[t]
+	return t.Trades() && !a.classes.Load().ownRate[t]
 }
 
 // Headroom returns how many single orders could leave now and, if none, the least time until one can.
 func (a *Account) Headroom() (orders int, next time.Duration) {
-	r, n, err := a.sendRoute(Order, HTTP, []consts.TxType{consts.TxCreateOrder})
+	c, n, err := a.sendClass(Order, HTTP, []consts.TxType{consts.TxCreateOrder})
 	if err != nil {
 		return 0, ratelimit.Never
 	}
-	gate := r.gate.For("", n)
+	gate := c.gate.For("", n)
 	left := gate.Remaining()
 	if left == 0 {
 		next = gate.Delay()
 	}
 	if d := a.budget.disk; d != nil {
-		shared, wait := d.headroom(r, n)
+		shared, wait := d.headroom(c, n)
 		left, next = min(left, shared), max(next, wait)
 	}
 	return int(left), next

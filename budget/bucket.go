@@ -9,19 +9,20 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// metered is the unit of every bucket. A metered charge waits where a counted one would fail, so
-// no request becomes impossible because a refusal has shrunk our share.
+// metered is the unit of every bucket. With it, a charge larger than the limit waits for an empty window
+// instead of failing. So no request becomes impossible because a refusal has lowered our share.
 const metered ratelimit.Unit = "units"
 
-// figures are a bucket's stated limits, in its units.
+// figures are a bucket's limits, in its own units. A bucket has two sets: as stated by the settings, and as
+// learned from refusals.
 type figures struct {
 	tier     consts.Tier
 	limit    int64
 	period   time.Duration
 	unit     int64 // what a typical request costs
-	shown    int64 // units in one of the user's: Standard is counted in weight and shown in requests
-	reserve  int64 // the most that any request has to leave
-	unshaped int64 // by how much the shaper's rate, and the ordinary window, fall short of limit
+	shown    int64 // how many units Usage shows as one: Standard is counted in weight and shown in requests
+	reserve  int64 // the largest reserve that any request must leave free
+	unshaped int64 // how much of the limit ordinary traffic may not use; see shapedQuota
 	burst    int64
 	slots    int64 // most in flight
 }
@@ -35,7 +36,7 @@ func (f figures) windowQuota() ratelimit.Quota {
 	return ratelimit.Quota{Limit: f.limit, Period: f.period, Unit: metered}
 }
 
-// shapedQuota is the part of the limit for ordinary traffic, which never vanishes altogether.
+// shapedQuota is the part of the limit that ordinary traffic may use. It is never under a twentieth.
 func (f figures) shapedQuota() ratelimit.Quota {
 	limit := max(f.limit-f.unshaped, f.limit/20, 1)
 	return ratelimit.Quota{Limit: limit, Period: f.period, Burst: f.burst, Unit: metered}
@@ -50,8 +51,8 @@ type part struct {
 	quota   func(figures) ratelimit.Quota
 }
 
-// bucket is one limit at the venue, with what we have learned of it. A window bounds it and a
-// pause follows a refusal; the other parts are added when a route first needs them.
+// A bucket is one of the venue's limits, with what we have learned about it. It always has a window, which
+// bounds it, and pauses, which follow a refusal. Its other limiters are added when a class first needs them.
 type bucket struct {
 	pool     *ratelimit.Pool
 	disk     *disk // may be nil
@@ -59,28 +60,28 @@ type bucket struct {
 	window   *ratelimit.Window
 	cooldown ratelimit.Cooldown
 	pause    ratelimit.Limit
-	// briefPause stands in for pause in the sends that get out. See [route.briefPause].
+	// briefPause is what urgent sends wait for in place of pause. See [class.briefPause].
 	briefPause ratelimit.Limit
 
-	updating sync.Mutex        // comes after the Budget's lock and before the pool's
+	updating sync.Mutex        // taken after the Budget's lock and before the pool's
 	limits   []ratelimit.Limit // the pause and the parts
 
 	// These change only under both the Budget's lock and the pool's, so either will do to read them.
 	stated figures
 	parts  map[string]part // by the suffix of their name
 
-	lesson              // under the pool's lock
-	shrunk atomic.Int64 // the learned limit if it is below the stated one, else zero
+	adaptation              // under the pool's lock
+	shrunk     atomic.Int64 // the learned limit if it is below the stated one, else zero
 }
 
 func newBucket(pool *ratelimit.Pool, disk *disk, name string, f figures) *bucket {
 	b := &bucket{pool: pool, disk: disk, name: name, stated: f, parts: map[string]part{}}
 	b.window = ratelimit.NewWindow(f.windowQuota())
-	b.lesson = lesson{learned: f, refused: ratelimit.NewWindow(f.windowQuota())}
+	b.adaptation = adaptation{learned: f, refused: ratelimit.NewWindow(f.windowQuota())}
 	b.part("", figures.windowQuota, func(ratelimit.Quota) ratelimit.Limiter { return b.window })
 	b.pause = b.add("/pause", &b.cooldown)
 	b.briefPause = b.add("/brief-pause", new(ratelimit.Cooldown))
-	b.update(b.recall)
+	b.update(b.load)
 	return b
 }
 
@@ -154,7 +155,7 @@ func (b *bucket) restate(f figures) {
 		b.learned.burst = keep(learned.burst, old.burst, f.burst)
 		b.learned.slots = keep(learned.slots, old.slots, f.slots)
 		b.apply(now)
-		b.recall(now)
+		b.load(now)
 	})
 }
 

@@ -19,21 +19,21 @@ type Budget struct {
 	pool      *ratelimit.Pool
 	disk      *disk                  // nil unless it is the Store
 	config    atomic.Pointer[Config] // resolved
-	routes    atomic.Pointer[frameRoutes]
+	classes   atomic.Pointer[frameClasses]
 	refusals  atomic.Int64
 	anonymous *Account
 	dialPayer atomic.Pointer[Account] // see AccountConfig.PaysDials
 
 	ban             ratelimit.Cooldown
-	firewall        ratelimit.Limit  // the ban, which stops everything
-	careful         *ratelimit.Limit // paused for a careful minute; nil if there can be none
+	firewall        ratelimit.Limit  // paused during the firewall's ban
+	careful         *ratelimit.Limit // paused for the first minute if earlier spending is unknown; nil if that cannot happen
 	frames          *bucket
-	pongs           ratelimit.Limit
+	pings           ratelimit.Limit
 	dials           ratelimit.Limit
 	offlineRequests ratelimit.Limit
 	offlineFrames   ratelimit.Limit
 
-	mu       sync.Mutex // guards what follows, and all building of routes
+	mu       sync.Mutex // guards what follows, and all building of classes
 	accounts map[string]*Account
 	buckets  []*bucket
 }
@@ -65,7 +65,7 @@ func New(config Config) (*Budget, error) {
 		b.careful = new(pool.Add(carefulName, new(ratelimit.Cooldown)).Local())
 	}
 	b.frames = b.newBucket(framesName, c.Limits.frameFigures())
-	b.pongs = pool.Add("ip/pongs", newPongRoom(b.frames)).Local()
+	b.pings = pool.Add("ip/pongs", newPingReserve(b.frames)).Local()
 	b.dials = window(dialsName, c.Limits.Dials)
 	if c.Store != nil {
 		b.offlineRequests = window("offline/requests", c.Limits.Offline)
@@ -94,7 +94,7 @@ func (b *Budget) Configure(config Config) error {
 		return err
 	}
 	anonymous := AccountConfig{Limits: c.Limits.Anonymous}
-	// It sends none, so that figure must never be the one that a small share puts out of reach.
+	// Anonymous requests send no transactions. This keeps a small Share from making that limit invalid.
 	anonymous.Limits.Transactions = max(anonymous.Limits.Requests, consts.StandardRequests)
 	if _, err := anonymous.Limits.resolve(consts.Standard, &c); err != nil {
 		return fmt.Errorf("anonymous requests: %w", err)

@@ -15,7 +15,8 @@ import (
 )
 
 var (
-	// ErrBadLimit is matched by the error of a figure that is negative, or that another puts out of reach.
+	// ErrBadLimit is matched by the error for a figure that is negative, or that another figure makes
+	// unreachable.
 	ErrBadLimit = errors.New("bad limit")
 	// ErrConflict is matched when two users of one Budget or Account state different settings.
 	ErrConflict = errors.New("conflicting settings")
@@ -45,9 +46,9 @@ type Config struct {
 	Logger *zerolog.Logger
 }
 
-func (c *Config) warn(err error) {
-	if c.Logger != nil {
-		c.Logger.Warn().Err(err).Msg("trouble with the budget's state on disk")
+func (cfg *Config) warn(err error) {
+	if cfg.Logger != nil {
+		cfg.Logger.Warn().Err(err).Msg("trouble with the budget's state on disk")
 	}
 }
 
@@ -59,8 +60,8 @@ type Limits struct {
 	InFlight         int64 `toml:"in_flight"`         // unanswered subscribes and unsubscribes; 35
 	Dials            int64 `toml:"dials"`             // 255; each is a request as well
 	DialWeight       int64 `toml:"dial_weight"`       // 90
-	// Offline is how many requests, and how many frames, may go out for getting out and staying
-	// connected while the Store fails; 10.
+	// Offline is how many urgent requests, and how many urgent frames, may go out in a minute while the Store
+	// fails; 10. They are for cancelling and for staying connected.
 	Offline    int64 `toml:"offline"`
 	MaxWaiters int   `toml:"max_waiters"` // for each kind of request and priority; 10,000
 
@@ -144,7 +145,8 @@ func (r *resolver) fill(name string, figure *int64, fallback int64) {
 	}
 }
 
-// duration fills in a time. A bare number, in Go or in TOML, is nanoseconds, which nobody means.
+// duration fills in a time. It refuses one under a millisecond: a bare number, in Go or in TOML, is read as
+// nanoseconds, which nobody means.
 func (r *resolver) duration(name string, d *time.Duration, fallback time.Duration) {
 	if r.fill(name, (*int64)(d), int64(fallback)); *d < time.Millisecond {
 		r.fail(`%s is %v; give its unit, as in "10s"`, name, *d)

@@ -31,18 +31,18 @@ type disk struct {
 	facts facts
 }
 
-func openDisk(v venue, c *Config) (*disk, error) {
-	dir, err := v.stateDir(c)
+func openDisk(v venue, cfg *Config) (*disk, error) {
+	dir, err := v.stateDir(cfg)
 	if err != nil {
 		return nil, err
 	}
 	d := new(disk)
 	d.file, err = filelimit.Open(filelimit.Config{
-		Dir: dir, Careful: carefulName, Warn: c.warn,
-		Lease: max(c.Limits.AnswerTimeout, time.Second), // what a dead process wrote may still arrive
+		Dir: dir, Careful: carefulName, Warn: cfg.warn,
+		Lease: max(cfg.Limits.AnswerTimeout, time.Second), // what a dead process wrote may still arrive
 		Noted: func() {
 			if b := d.budget.Load(); b != nil {
-				b.recallLessons()
+				b.loadAdaptations()
 			}
 		},
 	})
@@ -77,8 +77,8 @@ func (d *disk) Take(ctx context.Context, claims []ratelimit.Claim) error {
 	if len(claims) > 0 {
 		d.facts.renew(d.file, claims[0].Admitted)
 	}
-	// What a careful minute would hold back is also what has to fit in a learned share, so one
-	// process's lesson never keeps another from cancelling.
+	// Only requests that are not urgent have to fit in a learned share, so that one process's refusals never
+	// keep another from cancelling. They are the ones that carry the careful minute's limit.
 	if d.anyWithheld.Load() && slices.ContainsFunc(claims, func(c ratelimit.Claim) bool { return c.Limit == carefulName }) {
 		claims = slices.Clone(claims)
 		for i := range claims {
@@ -147,11 +147,11 @@ func (b *bucket) claim(stated figures) ratelimit.Claim {
 	return ratelimit.Claim{Limit: b.name, Spec: ratelimit.NewWindow(stated.windowQuota()).Spec()}
 }
 
-// headroom returns how many requests of size n the machine's processes have left on a route below
-// [Protective], as far as its windows and pauses go, and the wait for the first.
-func (d *disk) headroom(r *route, n int64) (requests int64, wait time.Duration) {
+// headroom returns how many requests of size n the machine's processes have left in a class below
+// [Protective], and the wait for the first. It looks only at windows and pauses.
+func (d *disk) headroom(c *class, n int64) (requests int64, wait time.Duration) {
 	requests, wait = math.MaxInt64, max(d.paused(firewallName), d.paused(carefulName))
-	for _, t := range slices.Concat(r.requests, r.types) {
+	for _, t := range slices.Concat(c.requests, c.types) {
 		c := t.bucket.claim(t.stated)
 		c.Charge.N, c.Reserve = t.units(n), t.reserve
 		d.leaveWithheld(&c)

@@ -11,15 +11,16 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// diskShare applies a Share below one to the file. The processes that have the same one are held to
-// it together, under names with a suffix, and to the venue's figures together with all others.
+// diskShare applies a Share below one to the file. Each request is counted twice there. Under the limit's own
+// name, all processes together are held to the venue's figure. Under that name with a suffix, the processes
+// with the same Share are held to their part of it.
 type diskShare struct {
 	suffix atomic.Pointer[string] // nil until there has been a Share below one
 	whole  sync.Map               // by a limit's name, the venue's figure as an int64
 	held   sync.Map               // by heldClaim, the suffix under which it was taken
 }
 
-// heldClaim names a charge that counts until it is settled, by when the Share may have changed.
+// heldClaim identifies a charge that has not been settled yet. The Share may change before it is.
 type heldClaim struct {
 	request    uint64
 	limit, key string
@@ -32,8 +33,9 @@ func (s *diskShare) current() string {
 	return ""
 }
 
-// set takes the Share and the IP's figures from a valid Config that has not been resolved. A share of
-// a figure is rounded down, so dividing it again could lose the whole reserve for cancels.
+// set takes the Share and the IP's whole figures from a valid Config that has not been resolved. They cannot
+// be worked back from the resolved ones: those are rounded down, and the error could be the whole reserve for
+// cancels.
 func (s *diskShare) set(config Config) {
 	share := cmp.Or(config.Share, 1)
 	config.Share = 1
@@ -49,11 +51,11 @@ func (s *diskShare) set(config Config) {
 }
 
 // setAccount takes the figures of an account.
-func (s *diskShare) setAccount(name string, tier consts.Tier, limits AccountLimits, c *Config) {
+func (s *diskShare) setAccount(name string, tier consts.Tier, limits AccountLimits, cfg *Config) {
 	if s.suffix.Load() == nil {
-		return // a first Share configures every account again
+		return // when a Share is first set, every account is configured again
 	}
-	l, _ := limits.resolve(tier, &Config{Share: 1, Robinhood: c.Robinhood}) // as above
+	l, _ := limits.resolve(tier, &Config{Share: 1, Robinhood: cfg.Robinhood}) // as above
 	if l.Requests > 0 {
 		l.ReadWeight = l.Requests * l.requestWeight()
 	}

@@ -13,19 +13,19 @@ import (
 // [Frame.Rollback], or by its deadline. A written frame whose socket dies may still arrive, so
 // leave that one to the deadline. A Frame is safe for concurrent use.
 type Frame struct {
-	mu      sync.Mutex
-	permit  Permit
-	timer   *time.Timer
-	expired func()
-	sent    bool
-	lapsed  *route // its route, if the deadline freed it before it was written
+	mu            sync.Mutex
+	permit        Permit
+	timer         *time.Timer
+	expired       func()
+	sent          bool
+	expiredUnsent *class // its class, if it timed out before it was written
 }
 
-// frameRoutes are the ways of a Budget's control frames.
-type frameRoutes struct {
-	control   byPriority[route]
-	keepalive *route
-	overdue   *route // a pong, or a ping that can wait no longer
+// frameClasses are the classes of a Budget's control frames.
+type frameClasses struct {
+	control   byPriority[class]
+	keepalive *class
+	overdue   *class // a pong, or a ping that can wait no longer
 }
 
 func (l *Limits) frameFigures() figures {
@@ -36,54 +36,54 @@ func (l *Limits) frameFigures() figures {
 
 func (b *Budget) openFrames() error {
 	var (
-		routes frameRoutes
-		errs   []error
+		classes frameClasses
+		errs    []error
 	)
 	frames := b.frames
 	for p := Background; p <= CancelAll; p++ {
-		r := b.newRouteUrgentFrom(p, Marked)
-		r.pay(frames, 1, frames.stated.reserve, frames.shaper(), frames.slots())
-		r.limits = append(r.limits, b.pongs.Costing(0))
+		c := b.newClassUrgentFrom(p, Marked)
+		c.charge(frames, 1, frames.stated.reserve, frames.shaper(), frames.slots())
+		c.limits = append(c.limits, b.pings.Costing(0))
 		if p >= Marked {
-			errs = append(errs, r.open(&b.offlineFrames))
+			errs = append(errs, c.open(&b.offlineFrames))
 		} else {
-			errs = append(errs, r.open(nil))
+			errs = append(errs, c.open(nil))
 		}
-		*routes.control.at(p) = *r
+		*classes.control.at(p) = *c
 	}
-	routes.keepalive = b.newRoute(Cancel)
-	routes.keepalive.pay(frames, 1, 0, frames.shaper())
-	routes.keepalive.noted = []ratelimit.Limit{b.pongs}
-	routes.overdue = b.newRoute(CancelAll)
-	routes.overdue.limits = []ratelimit.Limit{frames.count()}
-	routes.overdue.noted = []ratelimit.Limit{b.pongs}
-	errs = append(errs, routes.keepalive.open(&b.offlineFrames), routes.overdue.open(&b.offlineFrames))
-	b.routes.Store(&routes)
+	classes.keepalive = b.newClass(Cancel)
+	classes.keepalive.charge(frames, 1, 0, frames.shaper())
+	classes.keepalive.forced = []ratelimit.Limit{b.pings}
+	classes.overdue = b.newClass(CancelAll)
+	classes.overdue.limits = []ratelimit.Limit{frames.count()}
+	classes.overdue.forced = []ratelimit.Limit{b.pings}
+	errs = append(errs, classes.keepalive.open(&b.offlineFrames), classes.overdue.open(&b.offlineFrames))
+	b.classes.Store(&classes)
 	return errors.Join(errs...)
 }
 
 // Frame admits one subscribe or unsubscribe, on any socket.
 func (b *Budget) Frame(ctx context.Context, p Priority) (*Frame, error) {
-	return newFrame(b.routes.Load().control.at(p).admit(ctx, 1, true))
+	return newFrame(b.classes.Load().control.at(p).admit(ctx, 1, true))
 }
 
-// Keepalive admits one ping or pong, from a reserve and without an in-flight slot. From the time at
-// which it is due it no longer waits for a pause, or for a share that refusals have lowered, since
-// losing the socket would cost far more.
+// Keepalive admits one ping or pong, from a reserve and without an in-flight slot. Once it is due, it no
+// longer waits for a pause or for a share that refusals have lowered, since losing the socket would cost far
+// more.
 func (b *Budget) Keepalive(ctx context.Context, due time.Time) (*Frame, error) {
-	routes := b.routes.Load()
+	classes := b.classes.Load()
 	early, cancel := context.WithDeadline(ctx, due)
 	defer cancel()
 	if early.Err() == nil {
-		if permit, err := routes.keepalive.admit(early, 1, true); err == nil {
+		if permit, err := classes.keepalive.admit(early, 1, true); err == nil {
 			return newFrame(permit, nil)
 		}
 	}
 	<-early.Done()
 	if ctx.Err() == nil && b.frames.fullOnlyAsLearned() {
-		return newFrame(routes.overdue.force(1), nil)
+		return newFrame(classes.overdue.force(1), nil)
 	}
-	return newFrame(routes.overdue.admit(ctx, 1, true))
+	return newFrame(classes.overdue.admit(ctx, 1, true))
 }
 
 func newFrame(permit Permit, err error) (*Frame, error) {
@@ -93,14 +93,14 @@ func newFrame(permit Permit, err error) (*Frame, error) {
 	f := &Frame{permit: permit}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.timer = time.AfterFunc(permit.route.budget.AnswerTimeout(), f.expire)
+	f.timer = time.AfterFunc(permit.class.budget.AnswerTimeout(), f.expire)
 	return f, nil
 }
 
 func (f *Frame) expire() {
 	f.mu.Lock()
 	if !f.sent {
-		f.lapsed = f.permit.route
+		f.expiredUnsent = f.permit.class
 	}
 	f.permit.Release()
 	expired := f.expired
@@ -116,12 +116,12 @@ func (f *Frame) expire() {
 func (f *Frame) Sent(expired func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.lapsed != nil {
-		f.permit, f.lapsed = f.lapsed.force(1), nil
+	if f.expiredUnsent != nil {
+		f.permit, f.expiredUnsent = f.expiredUnsent.force(1), nil
 	}
-	if r := f.permit.route; r != nil {
+	if c := f.permit.class; c != nil {
 		f.expired, f.sent = expired, true
-		f.timer.Reset(r.budget.AnswerTimeout())
+		f.timer.Reset(c.budget.AnswerTimeout())
 	}
 }
 
@@ -136,5 +136,5 @@ func (f *Frame) end(how func(*Permit)) {
 	defer f.mu.Unlock()
 	f.timer.Stop()
 	how(&f.permit)
-	f.expired, f.lapsed = nil, nil
+	f.expired, f.expiredUnsent = nil, nil
 }

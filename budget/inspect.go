@@ -39,17 +39,17 @@ func StateDirs(config Config) (map[string]string, error) {
 // figure that processes now hold themselves to, and whether they also keep their bursts small.
 func Learned(report filelimit.Report, l filelimit.LimitReport) (limit int64, slowed bool) {
 	b := bucket{stated: figures{limit: l.Quota.Limit}}
-	var saved savedLesson
-	note, ok := report.Notes[l.Name+lessonSuffix]
-	if !ok || json.Unmarshal([]byte(note.Value), &saved) != nil || saved.Version != lessonVersion {
+	var saved savedAdaptation
+	note, ok := report.Notes[l.Name+adaptationSuffix]
+	if !ok || json.Unmarshal([]byte(note.Value), &saved) != nil || saved.Version != adaptationVersion {
 		return b.stated.limit, false
 	}
-	b.learned.limit, b.wary = b.stated.limit, saved.Wary
+	b.learned.limit, b.burstCut = b.stated.limit, saved.BurstCut
 	if saved.Limit > 0 {
 		b.learned.limit = min(saved.Limit, b.stated.limit)
 	}
-	for clean := lessonKept - note.Left - saved.Pause; clean >= consts.Period; clean -= consts.Period {
-		b.stepBack()
+	for clean := adaptationKept - note.Left - saved.Pause; clean >= consts.Period; clean -= consts.Period {
+		b.recoverOneMinute()
 	}
-	return b.learned.limit, b.wary
+	return b.learned.limit, b.burstCut
 }

@@ -10,24 +10,24 @@ import (
 )
 
 const (
-	maxPause  = time.Minute
-	waryBurst = 10 // requests
-	// steadySteps is how many clean minutes recover by the same small step. Each later one doubles the
-	// step, since by then the cause has probably passed.
+	maxPause = time.Minute
+	cutBurst = 10 // the burst after a first refusal, in requests
+	// steadySteps is how many minutes without a refusal each recover the same small step. Each later minute
+	// doubles the step, since by then the cause has probably passed.
 	steadySteps = 5
 )
 
-// lesson is what refusals have taught about one bucket. The venue's figures change and neighbours
-// spend them, so we back off fast and creep back slowly.
-type lesson struct {
-	learned figures
-	refused *ratelimit.Window // what the bucket's window counts that did not get through
-	wary    bool              // the burst was cut, so the next refusal must be about the rate
-	repeats int               // pauses since the last clean minute
-	steps   int               // clean minutes since the last refusal
-	cleanAt ratelimit.Instant
-	timer   *time.Timer
-	saved   string // the note on disk that it has written or taken over
+// adaptation is what refusals have taught about one bucket. The venue's figures change, and other programs
+// spend them too, so we back off fast and recover slowly.
+type adaptation struct {
+	learned  figures
+	refused  *ratelimit.Window // the charges in the bucket's window that the venue refused
+	burstCut bool              // the burst has been cut, so the next refusal must be about the rate
+	repeats  int               // pauses since the last minute without a refusal
+	steps    int               // minutes of recovery since the last refusal
+	cleanAt  ratelimit.Instant
+	timer    *time.Timer
+	saved    string // the note on disk that it last wrote or loaded
 }
 
 // refusal is one throttle, as it concerns a bucket.
@@ -48,7 +48,7 @@ func (b *bucket) learn(r refusal, log *zerolog.Logger) {
 	pause := r.atLeast
 	var held, stated int64 // zero unless the event is new
 	b.update(func(now ratelimit.Instant) {
-		b.recall(now) // another process may have met the same event
+		b.load(now) // another process may have met the same event
 		charge := ratelimit.Charge{N: r.cost}
 		b.refused.Take(now, charge)
 		b.refused.Settle(now, charge, ratelimit.Outcome{Sent: true})
@@ -80,16 +80,17 @@ func (b *bucket) backOff(r refusal, gotThrough int64) {
 	switch {
 	case r.inFlight:
 		l.slots = max(l.slots/2, 1)
-	case !b.wary:
-		b.wary, l.burst = true, min(l.burst, waryBurst*l.unit)
+	case !b.burstCut:
+		b.burstCut, l.burst = true, min(l.burst, cutBurst*l.unit)
 	default:
 		l.limit = max(min(gotThrough*95/100, l.limit), l.limit/2, b.stated.floor())
 	}
 }
 
-// stretch raises a learned share to what a request that it has admitted needs beside the reserves.
-// One that large passes only an empty window, and would otherwise leave no room for a cancel.
-func (b *bucket) stretch(units int64) {
+// raiseToFit raises a learned share to units: the size of a request that was just admitted, plus the reserves.
+// A request larger than the share is admitted into an empty window, and would otherwise leave no room for a
+// cancel.
+func (b *bucket) raiseToFit(units int64) {
 	if share := b.shrunk.Load(); share == 0 || units <= share {
 		return
 	}
@@ -99,8 +100,9 @@ func (b *bucket) stretch(units int64) {
 	})
 }
 
-// fullOnlyAsLearned reports whether the window is full at the learned share, and not at the stated
-// figure. A share that falls below what is already spent leaves no reserve for up to a period.
+// fullOnlyAsLearned reports whether the window is full at the learned share, but has room at the stated
+// figure. That happens when the share falls below what is already spent, and leaves no reserve for up to a
+// period.
 func (b *bucket) fullOnlyAsLearned() (only bool) {
 	b.update(func(now ratelimit.Instant) {
 		only = b.window.Used(now) >= b.learned.limit && b.used(now) < b.stated.limit
@@ -122,16 +124,16 @@ func (b *bucket) recover(now ratelimit.Instant) {
 	if now < b.cleanAt { // a refusal came in as the timer fired
 		return
 	}
-	b.stepBack()
+	b.recoverOneMinute()
 	b.apply(now)
 	if b.recovering() {
 		b.recoverAfter(now, consts.Period)
 	}
 }
 
-func (b *bucket) recovering() bool { return b.wary || b.learned != b.stated }
+func (b *bucket) recovering() bool { return b.burstCut || b.learned != b.stated }
 
-func (b *bucket) stepBack() {
+func (b *bucket) recoverOneMinute() {
 	l, stated := &b.learned, b.stated
 	b.repeats, b.steps = 0, b.steps+1
 	stride := int64(1) << min(max(b.steps-steadySteps, 0), 6) // 64 steps of 2% are the whole limit
@@ -139,6 +141,6 @@ func (b *bucket) stepBack() {
 	if l.limit < stated.limit {
 		l.limit = min(l.limit+stride*max(stated.limit/50, 1), stated.limit)
 	} else {
-		b.wary, l.burst = false, min(l.burst+l.unit, stated.burst)
+		b.burstCut, l.burst = false, min(l.burst+l.unit, stated.burst)
 	}
 }

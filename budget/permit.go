@@ -12,30 +12,30 @@ import (
 // of its methods ends it; later calls do nothing. It has one owner, and is not for concurrent use.
 type Permit struct {
 	held  ratelimit.Permit
-	route *route // nil once it has ended
+	class *class // nil once it has ended
 	n     int64
-	// insists is set before admission, for a request that goes by the stated figures and not by a lowered share.
-	insists bool
+	// ignoresLearned is set before admission, for a request that goes by the stated figures and not by a lowered share.
+	ignoresLearned bool
 }
 
 // Release says that the venue answered.
 func (p *Permit) Release() {
 	p.held.Release()
-	p.route = nil
+	p.class = nil
 }
 
 // Rollback says that the request never left, and gives its cost back.
 func (p *Permit) Rollback() {
 	p.held.Rollback()
-	p.route = nil
+	p.class = nil
 }
 
 // Abandon says that the request was written and that no answer is expected any more. It may still
 // arrive, so it is released only after the answer timeout.
 func (p *Permit) Abandon() {
-	if p.route != nil {
+	if p.class != nil {
 		held := p.held
-		time.AfterFunc(p.route.budget.AnswerTimeout(), held.Release)
+		time.AfterFunc(p.class.budget.AnswerTimeout(), held.Release)
 		*p = Permit{}
 	}
 }
@@ -44,12 +44,12 @@ func (p *Permit) Abandon() {
 // throttle also starts the shared pause. [model.ErrNotSent] rolls it back. Anything else abandons it.
 func (p *Permit) Settle(err error) {
 	switch {
-	case err == nil || p.route == nil:
+	case err == nil || p.class == nil:
 		p.Release()
 	case errors.Is(err, model.ErrNotSent):
 		p.Rollback()
 	case errors.Is(err, model.ErrRefused):
-		p.route.budget.report(err, p.route, p.n)
+		p.class.budget.report(err, p.class, p.n)
 		p.Release()
 	default:
 		p.Abandon()

@@ -12,7 +12,7 @@ const (
 	Normal                         // other subscriptions and reads
 	Marked                         // account channels, and subscriptions that the caller marked
 	Order                          // orders, and the reads that they depend on
-	Protective                     // stops and immediate exits, heartbeats, dials, and the reads for getting out
+	Protective                     // stops and immediate exits, heartbeats, dials, and the reads that cancels depend on
 	Cancel                         // cancels and keepalives
 	CancelAll                      // cancelling everything at once
 )

@@ -24,68 +24,70 @@ var namedRate = regexp.MustCompile(`(\d{1,9}) requests? per (\d{1,5}) second`)
 // Report tells the Budget of a refusal that no [Permit] stands for: 30009, 30010, or a 23000 on the
 // socket that names no request. Errors that are not throttles are ignored.
 func (a *Account) Report(err error) {
-	t := a.routes.Load()
+	t := a.classes.Load()
 	if ofType := a.budget.report(err, t.counted[HTTP].at(Order), 1); ofType && t.tier.HighVolume() {
-		// Orders do not wait for that limit here, and it may have been an order that was refused.
+		// On these tiers orders do not wait for the per-type limit. The refused send may have been an order,
+		// so pause all sends too.
 		t.sends.learn(refusal{cost: 1, pause: shortPause}, a.budget.config.Load().Logger)
 	}
 }
 
-// report starts the pause that a refusal calls for, if it is a throttle. The refused request took
-// route r at a cost of n. It reports whether the refusal was about the type of transaction.
-func (b *Budget) report(err error, r *route, n int64) (ofType bool) {
+// report starts the pause that a refusal calls for, if it is a throttle. The refused request was of class c
+// and size n. It reports whether the refusal was about the type of transaction.
+func (b *Budget) report(err error, c *class, n int64) (ofType bool) {
 	e, ok := errors.AsType[*model.Error](err)
 	if !ok || !e.Is(model.ErrThrottled) {
 		return false
 	}
 	b.refusals.Add(1)
-	c := b.config.Load()
+	cfg := b.config.Load()
 	if e.Code == consts.CodeTooManyFrames || e.Code == consts.CodeTooManyInFlight {
-		b.frames.learn(refusal{cost: 1, pause: shortPause, inFlight: e.Code == consts.CodeTooManyInFlight}, c.Logger)
+		b.frames.learn(refusal{cost: 1, pause: shortPause, inFlight: e.Code == consts.CodeTooManyInFlight}, cfg.Logger)
 		return false
 	}
 
 	wait := min(e.RetryAfter, maxRetryAfter)
 	if e.Is(model.ErrFirewall) {
-		wait = max(wait, c.Limits.FirewallPause)
+		wait = max(wait, cfg.Limits.FirewallPause)
 		b.firewall.Pause("", wait)
 	}
 	named := rateIn(e.Message)
-	blamed := r.requests
-	if ofType = r.limitsType((&resolver{share: c.Share}).scale(named.Count)); ofType {
-		blamed = r.types
+	limited := c.requests
+	if ofType = c.limitsType((&resolver{share: cfg.Share}).scale(named.Count)); ofType {
+		limited = c.types
 	}
-	for _, t := range blamed {
+	for _, t := range limited {
 		cost := t.units(n)
-		if !e.Is(model.ErrFirewall) { // which says nothing of an open socket
-			t.bucket.briefPause.Pause("", r.briefPause(t.bucket, wait))
+		if !e.Is(model.ErrFirewall) { // a ban says nothing about an open socket
+			t.bucket.briefPause.Pause("", c.briefPause(t.bucket, wait))
 		}
 		// A period longer than the bucket's is that of some other limit, such as the one on withdrawals.
 		atLeast := max(wait, min(named.Per, t.stated.period))
-		t.bucket.learn(refusal{cost: cost, pause: t.cooldown(cost), atLeast: atLeast, firewall: e.Is(model.ErrFirewall)}, c.Logger)
+		t.bucket.learn(refusal{cost: cost, pause: t.cooldown(cost), atLeast: atLeast, firewall: e.Is(model.ErrFirewall)}, cfg.Logger)
 	}
 	return ofType
 }
 
-// briefPause returns how long a refusal on the route holds back the sends that get out. To be refused
-// again costs less than to leave an order resting, so only a wait named for a cancel makes it long.
-func (r *route) briefPause(b *bucket, retryAfter time.Duration) time.Duration {
+// briefPause returns how long urgent sends wait after a refusal in this class. Being refused again costs less
+// than leaving an order on the book, so the wait is long only if the venue told a cancel to wait.
+func (c *class) briefPause(b *bucket, retryAfter time.Duration) time.Duration {
 	pause := shortPause
 	if b.pause.Remaining("") == 0 {
 		pause *= 2
 	}
-	if r.getsOut && r.priority >= Cancel {
+	if c.urgentSend && c.priority >= Cancel {
 		pause = max(pause, retryAfter)
 	}
 	return pause
 }
 
-// Banned reports whether the firewall's ban is known to be in force. It shuts HTTP and dials.
+// Banned reports whether the firewall's ban is known to be in force. It stops HTTP requests and dials, but not
+// open sockets.
 func (b *Budget) Banned() bool {
 	return b.firewall.Remaining("") == 0 || b.disk.paused(firewallName) > 0
 }
 
-// rateIn returns as much of a limit as a refusal names.
+// rateIn returns the limit that a refusal's message names. What the message does not say is zero.
 func rateIn(message string) consts.Rate {
 	if m := namedRate.FindStringSubmatch(message); m != nil {
 		count, _ := strconv.ParseInt(m[1], 10, 64)
@@ -98,14 +100,15 @@ func rateIn(message string) consts.Rate {
 	return consts.Rate{}
 }
 
-// limitsType reports whether our share of a named count is lower than the limit on requests. It is
-// then about the type of transaction, and must not stop reads or other types.
-func (r *route) limitsType(count int64) bool {
-	return count > 0 && len(r.types) > 0 && count < r.requests[0].stated.limit/r.requests[0].stated.shown
+// limitsType reports whether a refusal is about the type of transaction, given our share of the count that it
+// names. It is if that is below the limit on requests, and it must then not pause reads or other types.
+func (c *class) limitsType(count int64) bool {
+	return count > 0 && len(c.types) > 0 && count < c.requests[0].stated.limit/c.requests[0].stated.shown
 }
 
-// cooldown is the venue's for a weighted limit: the time in which the cost refills.
-func (t toll) cooldown(cost int64) time.Duration {
+// cooldown returns the venue's pause after a refusal. For a weighted limit that is the time in which the cost
+// refills.
+func (t bucketCost) cooldown(cost int64) time.Duration {
 	if t.stated.unit == t.stated.shown {
 		return shortPause
 	}

@@ -15,8 +15,8 @@ import (
 // have forgotten anyway. So this file drops those errors.
 
 const (
-	factKept   = 10 * time.Minute // after its process was last active
-	lessonKept = 4 * time.Hour    // longer than any recovery
+	factKept       = 10 * time.Minute // after its process was last active
+	adaptationKept = 4 * time.Hour    // longer than any recovery
 )
 
 // facts are notes that a Budget renews for as long as it is in use.
@@ -45,7 +45,7 @@ func (b *Budget) Remember(name, value string) {
 	}
 }
 
-// maxFacts leaves most of the file's notes for lessons.
+// maxFacts leaves most of the file's notes for saved adaptations.
 const maxFacts = 256
 
 // Recall returns what some process has told [Budget.Remember], or "".
@@ -74,10 +74,10 @@ func (f *facts) renew(file *filelimit.Store, now time.Time) {
 
 // tierFor returns the tier to count by. One that nobody has stated yet is what the last run knew,
 // since Standard's limits would leave a busy Premium account no room to cancel.
-func (a *Account) tierFor(config AccountConfig, c *Config) consts.Tier {
+func (a *Account) tierFor(config AccountConfig, cfg *Config) consts.Tier {
 	var last consts.Tier
 	if config.Tier == 0 && last.UnmarshalText([]byte(a.budget.Recall(a.name+tierSuffix))) == nil {
-		if _, err := config.Limits.resolve(last, c); err == nil {
+		if _, err := config.Limits.resolve(last, cfg); err == nil {
 			return last
 		}
 	}
@@ -85,12 +85,13 @@ func (a *Account) tierFor(config AccountConfig, c *Config) consts.Tier {
 }
 
 const (
-	tierSuffix   = "/tier"
-	lessonSuffix = "/lesson"
+	tierSuffix       = "/tier"
+	adaptationSuffix = "/lesson" // as stored
 )
 
-// savedLesson is a bucket's lesson as of its latest refusal. Each process works out the recovery since.
-type savedLesson struct {
+// savedAdaptation is a bucket's adaptation as of its latest refusal. Each process works out the recovery since
+// then for itself.
+type savedAdaptation struct {
 	Version int   `json:"v"`
 	Written int64 `json:"written"` // tells one note from the next; it is never compared with a clock
 	Tier    int   `json:"tier"`
@@ -99,17 +100,17 @@ type savedLesson struct {
 	Burst int64 `json:"burst"`
 	Slots int64 `json:"slots"`
 
-	Wary    bool          `json:"wary"`
-	Repeats int           `json:"repeats"`
-	Pause   time.Duration `json:"pause_ns"`
+	BurstCut bool          `json:"wary"`
+	Repeats  int           `json:"repeats"`
+	Pause    time.Duration `json:"pause_ns"`
 }
 
-const lessonVersion = 1
+const adaptationVersion = 1
 
-// lessonName returns the note that the processes with this Budget's Share have for the bucket.
-func (b *bucket) lessonName() string { return b.name + b.disk.share.current() + lessonSuffix }
+// noteName returns the name of the bucket's note. Processes with the same Share use the same one.
+func (b *bucket) noteName() string { return b.name + b.disk.share.current() + adaptationSuffix }
 
-// save writes the lesson down. It needs the pool's lock.
+// save writes the adaptation to disk. It needs the pool's lock.
 func (b *bucket) save(pause time.Duration) {
 	if b.disk == nil {
 		return
@@ -121,25 +122,24 @@ func (b *bucket) save(pause time.Duration) {
 		return 0
 	}
 	l, stated := b.learned, b.stated
-	text, _ := json.Marshal(savedLesson{ // numbers cannot fail
-		lessonVersion, time.Now().UnixNano(), int(stated.tier),
+	text, _ := json.Marshal(savedAdaptation{ // numbers cannot fail
+		adaptationVersion, time.Now().UnixNano(), int(stated.tier),
 		lowered(l.limit, stated.limit), lowered(l.burst, stated.burst), lowered(l.slots, stated.slots),
-		b.wary, b.repeats, pause,
+		b.burstCut, b.repeats, pause,
 	})
 	b.saved = string(text)
-	_ = b.disk.file.SetNote(b.lessonName(), b.saved, lessonKept)
+	_ = b.disk.file.SetNote(b.noteName(), b.saved, adaptationKept)
 }
 
-// recall takes over the lesson that another process, or an earlier run, has written down. It needs
-// the pool's lock.
-func (b *bucket) recall(now ratelimit.Instant) {
+// load adopts the adaptation that another process, or an earlier run, has saved. It needs the pool's lock.
+func (b *bucket) load(now ratelimit.Instant) {
 	if b.disk == nil {
 		return
 	}
-	var saved savedLesson
-	note, ok := b.disk.file.Note(b.lessonName())
+	var saved savedAdaptation
+	note, ok := b.disk.file.Note(b.noteName())
 	if !ok || note.Value == b.saved || json.Unmarshal([]byte(note.Value), &saved) != nil ||
-		saved.Version != lessonVersion || saved.Tier != int(b.stated.tier) {
+		saved.Version != adaptationVersion || saved.Tier != int(b.stated.tier) {
 		return
 	}
 	within := func(learned, stated int64) int64 {
@@ -151,22 +151,22 @@ func (b *bucket) recall(now ratelimit.Instant) {
 	l, stated := &b.learned, b.stated
 	l.limit = max(within(saved.Limit, stated.limit), stated.floor())
 	l.burst, l.slots = within(saved.Burst, stated.burst), within(saved.Slots, stated.slots)
-	b.saved, b.wary, b.repeats, b.steps = note.Value, saved.Wary, max(saved.Repeats, 0), 0
+	b.saved, b.burstCut, b.repeats, b.steps = note.Value, saved.BurstCut, max(saved.Repeats, 0), 0
 
-	pause := saved.Pause - (lessonKept - note.Left)
+	pause := saved.Pause - (adaptationKept - note.Left)
 	b.cooldown.Pause(now, "", pause)
 	clean := pause + consts.Period
 	for ; clean <= 0; clean += consts.Period {
-		b.stepBack()
+		b.recoverOneMinute()
 	}
 	b.apply(now)
 	b.recoverAfter(now, clean)
 }
 
-func (b *Budget) recallLessons() {
+func (b *Budget) loadAdaptations() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, bucket := range b.buckets {
-		bucket.update(bucket.recall)
+		bucket.update(bucket.load)
 	}
 }

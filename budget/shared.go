@@ -80,7 +80,7 @@ func Open(venueURL string, config Config) (*Budget, error) {
 		return nil, errors.Join(err, d.Close())
 	}
 	d.budget.Store(b)
-	b.recallLessons()
+	b.loadAdaptations()
 	return b, nil
 }
 

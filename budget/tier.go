@@ -65,8 +65,8 @@ func (l AccountLimits) Validate(tier consts.Tier) (err error) {
 
 // resolve returns the limits with every default filled in and the share applied, or the first
 // figure that is wrong. Sends stays zero on Standard unless it was set.
-func (l AccountLimits) resolve(tier consts.Tier, c *Config) (AccountLimits, error) {
-	r := resolver{share: c.Share}
+func (l AccountLimits) resolve(tier consts.Tier, cfg *Config) (AccountLimits, error) {
+	r := resolver{share: cfg.Share}
 	switch tier {
 	case 0, consts.Standard:
 		l.resolveStandard(&r)
@@ -80,7 +80,7 @@ func (l AccountLimits) resolve(tier consts.Tier, c *Config) (AccountLimits, erro
 		r.scaled("Transactions", &l.Transactions, consts.DefaultTransactions)
 	case consts.Builder:
 		weight := int64(consts.BuilderReadWeight)
-		if c.Robinhood {
+		if cfg.Robinhood {
 			weight = consts.RobinhoodBuilderReadWeight
 		}
 		l.resolveWeighted(&r, weight)
@@ -89,7 +89,7 @@ func (l AccountLimits) resolve(tier consts.Tier, c *Config) (AccountLimits, erro
 	default:
 		r.fail("%v is no tier", tier)
 	}
-	r.atMost("DialWeight", c.Limits.DialWeight, "ReadWeight", l.ReadWeight)
+	r.atMost("DialWeight", cfg.Limits.DialWeight, "ReadWeight", l.ReadWeight)
 	r.atMost("CancelAllReserve", l.CancelAllReserve, "CancelReserve", l.CancelReserve)
 	if l.Sends > 0 {
 		r.below("CancelReserve", l.CancelReserve, "Sends", l.Sends)

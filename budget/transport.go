@@ -19,7 +19,7 @@ import (
 // ErrNoPermit is the error of a send that reaches [Account.Transport] without an unused permit.
 var ErrNoPermit = errors.New("a send needs a permit from Account.Send in its context")
 
-// refusalSize is enough of a reply to hold any refusal of the venue's whole.
+// refusalSize is more than the length of any refusal that the venue sends.
 const refusalSize = 1024
 
 type permitKey struct{}
@@ -68,14 +68,14 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	})
 	resp, err := t.base.RoundTrip(req.WithContext(ctx))
 	for range attempts.Load() - 1 {
-		repeat := permit.route.force(permit.n)
+		repeat := permit.class.force(permit.n)
 		repeat.Abandon()
 	}
 	switch {
 	case err == nil:
 		failure := PeekError(resp)
 		if errors.Is(failure, model.ErrBadToken) && !consts.EndpointAt(req.URL.Path).Sends() && t.account != t.account.budget.anonymous {
-			t.account.budget.anonymous.Record(consts.EndpointAt(req.URL.Path)) // where the venue has counted it
+			t.account.budget.anonymous.Record(consts.EndpointAt(req.URL.Path)) // the venue counts a read with a bad token against the IP
 		}
 		permit.Settle(failure)
 		return resp, nil
@@ -88,9 +88,9 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (t *transport) admit(req *http.Request) (*Permit, error) {
 	ctx := req.Context()
-	if permit, _ := ctx.Value(permitKey{}).(*Permit); permit != nil && permit.route != nil {
+	if permit, _ := ctx.Value(permitKey{}).(*Permit); permit != nil && permit.class != nil {
 		err := ctx.Err()
-		if b := t.account.budget; err == nil && b.Banned() { // since it was admitted
+		if b := t.account.budget; err == nil && b.Banned() { // the ban began after it was admitted
 			err = &ratelimit.LimitError{Limit: b.firewall.Name(), Reason: ratelimit.ErrLimited}
 		}
 		if err != nil {
@@ -104,12 +104,12 @@ func (t *transport) admit(req *http.Request) (*Permit, error) {
 		return nil, model.NotSent(ErrNoPermit)
 	}
 	p, _ := PriorityOf(ctx)
-	routes := t.account.routes.Load()
-	r, cost := routes.read.at(p), routes.cost(endpoint)
+	classes := t.account.classes.Load()
+	c, cost := classes.read.at(p), classes.cost(endpoint)
 	if wire.TokenIn(req.Header, req.URL.Query()) == "" {
-		r, cost = routes.tokenless.at(p), max(cost, t.account.budget.anonymous.routes.Load().cost(endpoint))
+		c, cost = classes.tokenless.at(p), max(cost, t.account.budget.anonymous.classes.Load().cost(endpoint))
 	}
-	permit, err := r.admitHTTP(ctx, Permit{insists: p >= Cancel}, cost, true)
+	permit, err := c.admitHTTP(ctx, Permit{ignoresLearned: p >= Cancel}, cost, true)
 	return &permit, err
 }
 
@@ -133,7 +133,7 @@ func PeekError(resp *http.Response) error {
 	return peeked.failure
 }
 
-// peekedBody saves a second look.
+// peekedBody keeps the result, so that a second PeekError reads nothing.
 type peekedBody struct {
 	io.Reader
 	io.Closer

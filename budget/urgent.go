@@ -9,59 +9,61 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// urgentTurn is the longest that an urgent request waits for the Store's answer, and how often it
-// looks for another way while it waits for room.
-const urgentTurn = time.Second
+// urgentRecheck is the longest that an urgent request waits for the Store's answer. It is also how often one
+// that waits for room checks whether it could go by the stated figures.
+const urgentRecheck = time.Second
 
-var errTurnOver = errors.New("no answer in time")
+var errRecheck = errors.New("no answer in time")
 
-// passUrgently takes the route's limits for a request that must not be held up by anything but the
-// venue's own figures: not by a slow Store, and a cancel or a heartbeat not by a share that we lowered ourselves.
-func (r *route) passUrgently(ctx context.Context, p *Permit, n int64, patient bool) error {
-	gate := r.gate.For("", n)
-	for turns := 0; ; turns++ {
-		err := p.pass(ctx, gate, false)
+// acquireUrgently takes the class's limits for a request that only the venue's own figures may delay. It does
+// not wait for a slow Store. If the permit ignoresLearned, it does not wait for a share that we lowered
+// ourselves either.
+func (c *class) acquireUrgently(ctx context.Context, p *Permit, n int64, wait bool) error {
+	gate := c.gate.For("", n)
+	for rechecks := 0; ; rechecks++ {
+		err := p.acquire(ctx, gate, false)
 		switch {
 		case !errors.Is(err, ratelimit.ErrLimited):
 			return err
-		case p.insists && r.shortOnlyAsLearned(n, turns > 0):
+		case p.ignoresLearned && c.shortOnlyAsLearned(n, rechecks > 0):
 			p.held = gate.Force()
 			return nil
-		case !patient:
+		case !wait:
 			return err
 		}
-		turn := urgentTurn
-		if p.insists && turns == 0 { // a lowered pace holds each of a run of cancels for this long
-			turn /= 8
+		recheck, first := urgentRecheck, p.ignoresLearned && rechecks == 0
+		if first { // a lowered pace delays each of a run of cancels by this much
+			recheck /= 8
 		}
-		err = p.passWithin(ctx, turn, gate, true)
-		tooSlow := p.insists && turns == 0 && ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded) // perhaps by the share's pace
-		if !tooSlow && !errors.Is(err, errTurnOver) {
+		err = p.acquireWithin(ctx, recheck, gate, true)
+		// The gate may foresee a missed deadline only because of the lowered pace.
+		tooSlow := first && ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded)
+		if !tooSlow && !errors.Is(err, errRecheck) {
 			return err
 		}
 	}
 }
 
-// passWithin is pass that ends with errTurnOver after d. That sets no deadline, which would make a
-// wait fail at once.
-func (p *Permit) passWithin(ctx context.Context, d time.Duration, gate ratelimit.Gate, patient bool) error {
-	turn, end := context.WithCancel(ctx)
+// acquireWithin is acquire that gives up with errRecheck after d. It cancels and sets no deadline, since a
+// gate refuses at once a wait that would miss its deadline.
+func (p *Permit) acquireWithin(ctx context.Context, d time.Duration, gate ratelimit.Gate, wait bool) error {
+	limited, end := context.WithCancel(ctx)
 	defer end()
 	defer time.AfterFunc(d, end).Stop()
-	err := p.pass(turn, gate, patient)
+	err := p.acquire(limited, gate, wait)
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
-		return errTurnOver
+		return errRecheck
 	}
 	return err
 }
 
-// shortOnlyAsLearned reports whether a request lacks room in a learned share, and would have it at
-// the stated figures. One that has waited a turn is taken to be held by that share's slower pace.
-func (r *route) shortOnlyAsLearned(n int64, waited bool) (short bool) {
-	fits := r.evades || !r.budget.Banned()
-	for _, t := range slices.Concat(r.requests, r.types) {
+// shortOnlyAsLearned reports whether a request has no room in a learned share, but would have at the stated
+// figures. If it has already waited once, it is assumed to be held up by that share's slower pace.
+func (c *class) shortOnlyAsLearned(n int64, waited bool) (short bool) {
+	fits := c.ignoresBan || !c.budget.Banned()
+	for _, t := range slices.Concat(c.requests, c.types) {
 		b := t.bucket
-		fits = fits && r.pause(b).Remaining("") > 0
+		fits = fits && c.pause(b).Remaining("") > 0
 		short = short || waited && b.shrunk.Load() > 0
 		b.update(func(now ratelimit.Instant) {
 			needed := t.units(n) + t.reserve

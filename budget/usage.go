@@ -42,7 +42,7 @@ func (b *Budget) Usage() []Usage {
 				}
 			}
 			if bucket == b.frames {
-				u.Waiting += status[b.pongs.Name()].Waiting
+				u.Waiting += status[b.pings.Name()].Waiting
 			}
 			all = append(all, u)
 			if s, ok := status[bucket.name+slotsSuffix]; ok {

@@ -17,9 +17,9 @@ const (
 	orderFloor = 10
 	// volumeRetry is how long a low balance is believed. Fills that this process never sees earn quota too.
 	volumeRetry = time.Minute
-	// urgentRetry is how long an empty one is, by those getting out.
+	// urgentRetry is how long a protective send or a cancel-all believes an empty balance.
 	urgentRetry = 4 * time.Second
-	// keptFor is how long the free transaction waits for the one that it is kept for.
+	// keptFor is how long the free transaction is kept for a protective send that is overdue.
 	keptFor = time.Minute
 )
 
@@ -58,8 +58,8 @@ func (v *Volume) Set(units int64) {
 	v.state(units)
 }
 
-// Outdated reports whether the balance is worth reading from the venue: it has not been stated for
-// a minute, and is low or has been earned on.
+// Outdated reports whether the balance is worth reading from the venue. It is if the venue has not stated it
+// for a minute, and it is low or an order has filled since.
 func (v *Volume) Outdated() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -97,8 +97,9 @@ func (v *Volume) allowance(p Priority, now time.Time) (units int64, free time.Du
 			freeAt, yields = until, v.balance == 0
 		}
 	}
-	// The venue tells of a new balance only by taking from it, so now and then one send may ask.
-	// That is safe if there is nothing to take, or enough to spare. But it may take the free one.
+	// The venue states the balance only in its reply to a send, so now and then one send may go to find out.
+	// That is safe if the balance is empty, or has enough to spare. But it must not use up a free transaction
+	// that is being kept.
 	mayAsk := v.earned || now.Sub(v.statedAt) >= retry && (v.balance == 0 || v.balance > orderFloor/2)
 	switch units = v.balance - floor; {
 	case !v.known:
@@ -157,18 +158,19 @@ func (c VolumeClaim) Settle(receipt model.Receipt, err error) {
 	switch {
 	case c.free && errors.Is(err, model.ErrNotSent):
 		v.freeAt = time.Time{}
-	case errors.Is(err, model.ErrVolumeQuota) && !c.batch: // of a batch it says only that there is less than that
+	case errors.Is(err, model.ErrVolumeQuota) && !c.batch: // for a batch, the refusal says only that the balance is below the batch's size
 		v.state(0)
 	case err != nil:
 	case receipt.VolumeQuota != nil:
-		// A send that was paid for from an empty balance, and leaves it empty, belies the figure.
-		belied := !c.free && v.balance == 0 && !v.statedAt.IsZero() && *receipt.VolumeQuota <= 0
+		// If a send that was not free is accepted at a balance of zero, and the reply says zero again, that
+		// figure cannot be right.
+		contradicted := !c.free && v.balance == 0 && !v.statedAt.IsZero() && *receipt.VolumeQuota <= 0
 		v.state(*receipt.VolumeQuota)
-		v.known = !belied
+		v.known = !contradicted
 	case c.free:
 	case strings.Contains(receipt.Message, "didn't use volume quota"):
 		v.freeAt = time.Now().Add(consts.FreeTxInterval)
-	default: // a reply need not state the balance, so it is counted down for as long as that can be right
+	default: // the reply does not state the balance, so count it down for as long as the result can be trusted
 		if v.known && v.balance == 0 && !c.batch { // it may well have been the free one
 			v.freeAt = time.Now().Add(consts.FreeTxInterval)
 		}

@@ -38,7 +38,7 @@ func (f *Feed) Positions(a model.AccountIndex, opts ...Option) *Stream[Event[mod
 // Txs streams the outcomes of an account's transactions.
 func (f *Feed) Txs(a model.AccountIndex, opts ...Option) *Stream[Event[model.Tx]] {
 	return subscribe(f, channel("account_tx", a), privateAccount.with(opts),
-		rows(func(p *payload) []model.Tx { return p.Txs }, new(passing[model.Tx])))
+		rows(func(p *payload) []model.Tx { return p.Txs }, new(noCache[model.Tx])))
 }
 
 // Assets streams an account's holdings.
@@ -49,7 +49,7 @@ func (f *Feed) Assets(a model.AccountIndex, opts ...Option) *Stream[Event[model.
 
 // SpotEntries streams the average prices that an account paid for its assets.
 func (f *Feed) SpotEntries(a model.AccountIndex, opts ...Option) *Stream[Event[model.SpotEntry]] {
-	entries := &table[model.AssetID, model.SpotEntry]{key: func(e model.SpotEntry) model.AssetID { return e.Asset }}
+	entries := &keyedCache[model.AssetID, model.SpotEntry]{key: func(e model.SpotEntry) model.AssetID { return e.Asset }}
 	return subscribe(f, channel("account_spot_avg_entry_prices", a), privateAccount.with(opts),
 		rows(func(p *payload) []model.SpotEntry { return p.SpotEntries }, entries))
 }
@@ -57,7 +57,7 @@ func (f *Feed) SpotEntries(a model.AccountIndex, opts ...Option) *Stream[Event[m
 // Notifications streams an account's liquidations, deleverages and announcements.
 func (f *Feed) Notifications(a model.AccountIndex, opts ...Option) *Stream[Event[model.Notification]] {
 	return subscribe(f, channel("notification", a), privateAccount.with(opts),
-		rows(func(p *payload) []model.Notification { return p.Notifications }, new(passing[model.Notification])))
+		rows(func(p *payload) []model.Notification { return p.Notifications }, new(noCache[model.Notification])))
 }
 
 // UserStats streams an account's collateral and margin.
@@ -103,33 +103,33 @@ type Totals struct {
 	TotalVolume   decimal.Decimal `json:"total_volume"`
 }
 
-func openOrders() memory[model.Order] {
-	return &table[model.OrderIndex, model.Order]{
-		key:    func(o model.Order) model.OrderIndex { return o.Index },
-		echoes: echoes[model.Order]{same: sameOrder, newer: newerOrder},
-		gone:   func(o model.Order) bool { return o.Status.Final() },
+func openOrders() rowCache[model.Order] {
+	return &keyedCache[model.OrderIndex, model.Order]{
+		key:      func(o model.Order) model.OrderIndex { return o.Index },
+		rowDedup: rowDedup[model.Order]{same: sameOrder, newer: newerOrder},
+		gone:     func(o model.Order) bool { return o.Status.Final() },
 	}
 }
 
-func positions() memory[model.Position] {
-	return &table[model.MarketID, model.Position]{
-		key:    func(p model.Position) model.MarketID { return p.Market },
-		echoes: echoes[model.Position]{same: samePosition},
+func positions() rowCache[model.Position] {
+	return &keyedCache[model.MarketID, model.Position]{
+		key:      func(p model.Position) model.MarketID { return p.Market },
+		rowDedup: rowDedup[model.Position]{same: samePosition},
 	}
 }
 
-func assets() memory[model.Asset] {
-	return &table[model.AssetID, model.Asset]{key: func(a model.Asset) model.AssetID { return a.ID }}
+func assets() rowCache[model.Asset] {
+	return &keyedCache[model.AssetID, model.Asset]{key: func(a model.Asset) model.AssetID { return a.ID }}
 }
 
 type accountDecoder struct {
 	unsequenced
-	fundings  passing[model.PositionFunding]
-	orders    memory[model.Order]
-	fills     tapes
-	positions memory[model.Position]
-	assets    memory[model.Asset]
-	shares    memory[model.PoolShares]
+	fundings  noCache[model.PositionFunding]
+	orders    rowCache[model.Order]
+	fills     fillDedup
+	positions rowCache[model.Position]
+	assets    rowCache[model.Asset]
+	shares    rowCache[model.PoolShares]
 	totals    Totals
 	at        time.Time
 	frame     payload
@@ -137,8 +137,8 @@ type accountDecoder struct {
 
 func newAccountDecoder() *accountDecoder {
 	return &accountDecoder{
-		orders: openOrders(), fills: tapes{}, positions: positions(), assets: assets(),
-		shares: &table[model.AccountIndex, model.PoolShares]{key: func(s model.PoolShares) model.AccountIndex { return s.Pool }},
+		orders: openOrders(), fills: fillDedup{}, positions: positions(), assets: assets(),
+		shares: &keyedCache[model.AccountIndex, model.PoolShares]{key: func(s model.PoolShares) model.AccountIndex { return s.Pool }},
 	}
 }
 
@@ -148,12 +148,12 @@ func (d *accountDecoder) decode(in input, events []AccountEvent) ([]AccountEvent
 		return events, err
 	}
 	e := p.AccountEvent
-	e.Orders = d.orders.absorb(in, e.Orders)
-	e.Trades = d.fills.absorb(in, e.Trades)
-	e.Positions = d.positions.absorb(in, append(e.Positions, p.Position...))
-	e.Assets = d.assets.absorb(in, e.Assets)
-	e.Shares = d.shares.absorb(in, e.Shares)
-	e.Fundings = d.fundings.absorb(in, append(e.Fundings, p.Funding...))
+	e.Orders = d.orders.add(in, e.Orders)
+	e.Trades = d.fills.add(in, e.Trades)
+	e.Positions = d.positions.add(in, append(e.Positions, p.Position...))
+	e.Assets = d.assets.add(in, e.Assets)
+	e.Shares = d.shares.add(in, e.Shares)
+	e.Fundings = d.fundings.add(in, append(e.Fundings, p.Funding...))
 	news := len(e.Orders) + len(e.Trades) + len(e.Positions) + len(e.Assets) + len(e.Shares) + len(e.Fundings)
 	if in.redundant && !in.restarts() && news == 0 {
 		return events, nil
@@ -165,9 +165,9 @@ func (d *accountDecoder) decode(in input, events []AccountEvent) ([]AccountEvent
 	return append(events, e), nil
 }
 
-func (d *accountDecoder) recall() AccountEvent {
+func (d *accountDecoder) snapshot() AccountEvent {
 	return AccountEvent{
 		Snapshot: true, At: d.at, Totals: d.totals,
-		Orders: d.orders.recall(), Positions: d.positions.recall(), Assets: d.assets.recall(), Shares: d.shares.recall(),
+		Orders: d.orders.snapshot(), Positions: d.positions.snapshot(), Assets: d.assets.snapshot(), Shares: d.shares.snapshot(),
 	}
 }

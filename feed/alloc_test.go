@@ -54,7 +54,7 @@ func TestTheTopOfAWholeBookCostsNoCopyOfIt(t *testing.T) {
 func TestTradeFramesDoNotAllocate(t *testing.T) {
 	frame, d, trades := tradeFrame(5), tradeDecoder{market: &eth}, make([]Trade, 0, 5)
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
-		d.tape = tape{}
+		d.seen = tradeDedup{}
 		if got, err := d.decode(input{Frame: ws.Parse(frame)}, trades); len(got) != 5 {
 			t.Fatal(err)
 		}
@@ -72,10 +72,10 @@ func TestRoutingToALiveBookDoesNotAllocate(t *testing.T) {
 	require.NoError(t, book.WaitLive(context.Background()))
 
 	f.mu.Lock()
-	conn := f.sockets[0].link.conn
+	wsConn := f.sockets[0].conn.ws
 	f.mu.Unlock()
 	snapshot, updates := busyBook(1000, 20)
-	f.receive(conn, ws.Parse(snapshot))
-	assert.Zero(t, testing.AllocsPerRun(100, func() { f.receive(conn, ws.Parse(updates[0])) }))
+	f.receive(wsConn, ws.Parse(snapshot))
+	assert.Zero(t, testing.AllocsPerRun(100, func() { f.receive(wsConn, ws.Parse(updates[0])) }))
 	assert.Equal(t, Live, book.Status().State)
 }

@@ -29,7 +29,7 @@ func BenchmarkCopies(b *testing.B) {
 	for copies := 1; copies <= maxCopies; copies++ {
 		b.Run(fmt.Sprint(copies), func(b *testing.B) {
 			snapshot, updates := busyBook(1000, 20)
-			m := &merger{journal: new(journal), redundant: copies > 1}
+			m := &merger{recorders: new(recorderSet), redundant: copies > 1}
 			m.add(states(bookDecoder(eth)))
 			for i := range copies {
 				m.receive(input{Frame: ws.Parse(snapshot), copy: i})
@@ -63,7 +63,7 @@ func BenchmarkTrades(b *testing.B) {
 		b.Run(fmt.Sprint(n, " trades"), func(b *testing.B) {
 			frame, d, trades := tradeFrame(n), tradeDecoder{market: &eth}, make([]Trade, 0, n)
 			for b.Loop() {
-				d.tape = tape{}
+				d.seen = tradeDedup{}
 				if got, err := d.decode(input{Frame: ws.Parse(frame)}, trades); len(got) != n {
 					b.Fatal(err)
 				}

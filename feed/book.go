@@ -43,8 +43,8 @@ func (b *Book) UnmarshalJSON(data []byte) error {
 // Side is the bids or the asks of a [Book], best first.
 type Side struct {
 	market *model.Market
-	top    []Ticks   // all the levels, unless there is deep
-	deep   *deepSide // nil unless the side is deep
+	top    []Ticks   // the best levels; all of them if deep is nil
+	deep   *deepSide // set only for a side with many levels
 }
 
 func sideOf(m *model.Market, levels []model.Level) (Side, error) {

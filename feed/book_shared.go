@@ -13,18 +13,18 @@ import (
 // has its own top levels and the list of changes since that copy. The rest is put together on demand.
 
 const (
-	topLevels = 32  // are copied for each Book
-	deepFrom  = 128 // a side with no more levels is simply copied
+	topLevels = 32  // how many levels each Book has a copy of
+	deepFrom  = 128 // a side with at most this many levels is simply copied
 )
 
 // liveSide is the bids or the asks of a [BookBuilder].
 type liveSide struct {
-	levels ladder
+	levels sortedLevels
 	sign   int64
 
 	// Books hold these two, so base is never written to, and changes is only appended to.
-	base    []Ticks // the side as it once stood, or nil
-	changes []rung  // all since then; base is given up when there is no room for more
+	base    []Ticks       // the side as it once stood, or nil
+	changes []rankedLevel // all since then; base is given up when there is no room for more
 	// readDeep is set when a consumer goes past the top levels. It will probably do so again, and a
 	// fresh copy is then cheaper than applying the changes.
 	readDeep *atomic.Bool
@@ -37,7 +37,7 @@ func (s *liveSide) apply(changes []change) {
 		s.base, s.changes = nil, nil
 	} else {
 		for i := range changes {
-			s.changes = append(s.changes, changes[i].rung)
+			s.changes = append(s.changes, changes[i].rankedLevel)
 		}
 	}
 	s.levels = s.levels.apply(changes)
@@ -54,7 +54,7 @@ func (s *liveSide) freeze(m *model.Market, depth int) Side {
 	if s.readDeep.Swap(false) && (s.base == nil || len(s.changes) > 0) {
 		s.base, s.changes = s.levels.best(0, s.sign), nil
 	} else if s.base == nil {
-		s.base, s.changes = s.levels.best(0, s.sign), make([]rung, 0, len(s.levels)/2)
+		s.base, s.changes = s.levels.best(0, s.sign), make([]rankedLevel, 0, len(s.levels)/2)
 	}
 	deep := &deepSide{length: len(s.levels), sign: s.sign, levels: s.base, changes: slices.Clip(s.changes), read: s.readDeep}
 	if len(s.changes) == 0 {
@@ -71,7 +71,7 @@ type deepSide struct {
 
 	once    sync.Once
 	levels  []Ticks // lacks the changes until once has run
-	changes []rung
+	changes []rankedLevel
 }
 
 func (d *deepSide) all() []Ticks {
@@ -85,14 +85,14 @@ func (d *deepSide) all() []Ticks {
 }
 
 func (d *deepSide) applyChanges() []Ticks {
-	levels := make(ladder, len(d.levels), len(d.levels)+len(d.changes))
+	levels := make(sortedLevels, len(d.levels), len(d.levels)+len(d.changes))
 	for i, l := range d.levels {
-		levels[len(levels)-1-i] = rung{d.sign * l.Price, l.Size}
+		levels[len(levels)-1-i] = rankedLevel{d.sign * l.Price, l.Size}
 	}
 	// A run that goes from best to worst needs no sorting, and is usually one update.
 	var run []change
 	for i, c := range d.changes {
-		if run = append(run, change{rung: c}); i+1 == len(d.changes) || d.changes[i+1].rank >= c.rank {
+		if run = append(run, change{rankedLevel: c}); i+1 == len(d.changes) || d.changes[i+1].rank >= c.rank {
 			levels, run = levels.apply(run), run[:0]
 		}
 	}

@@ -42,7 +42,7 @@ func (f *Feed) Stats(m model.Market, opts ...Option) *Latest[model.MarketStats] 
 func (f *Feed) AllStats(t model.MarketType, opts ...Option) *Latest[map[model.MarketID]model.MarketStats] {
 	type byMarket = map[model.MarketID]model.MarketStats
 	return subscribeLatest(f, statsChannel(t)+"/all", options{}.with(opts), func() stateDecoder[byMarket] {
-		all := table[model.MarketID, model.MarketStats]{key: func(s model.MarketStats) model.MarketID { return s.Market }}
+		all := keyedCache[model.MarketID, model.MarketStats]{key: func(s model.MarketStats) model.MarketID { return s.Market }}
 		return &payloadState[byMarket]{
 			merge: func(p *payload, snapshot bool) { all.put(p.marketStats(), snapshot) },
 			copy:  func() byMarket { return maps.Clone(all.rows) },
@@ -70,7 +70,7 @@ func (f *Feed) MarkCandles(m model.Market, r model.Resolution, opts ...Option) *
 
 func (f *Feed) candles(name string, m model.Market, r model.Resolution, opts []Option) *Stream[Event[model.Candle]] {
 	return subscribe(f, channel(name, m.ID)+"/"+string(r), options{}.with(opts),
-		rows(func(p *payload) []model.Candle { return p.Candles }, &lastRow[model.Candle]{echoes: echoes[model.Candle]{newer: newerCandle}}))
+		rows(func(p *payload) []model.Candle { return p.Candles }, &lastRowCache[model.Candle]{rowDedup: rowDedup[model.Candle]{newer: newerCandle}}))
 }
 
 // Height streams the block height, which rises twice a second.

@@ -9,8 +9,8 @@ import (
 
 // What a stream yields in place of a value. Each wraps its cause.
 var (
-	// ErrStale means that what was read is no longer current, and that events may be late or
-	// missed until the next snapshot. The feed is already seeing to it.
+	// ErrStale means that what was read is no longer current, and that events may be late or missed until the
+	// next snapshot. The feed recovers by itself.
 	ErrStale = errors.New("stale")
 	// ErrOverflow means that the consumer fell behind and its queue was dropped. A stream that
 	// begins with a snapshot follows this with a new one.

@@ -99,22 +99,22 @@ type Feed struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	tap      *fanout[Record]
-	notices  *fanout[Notice]
-	listings *fanout[model.Market]
-	journal  journal
+	tap       *fanout[Record]
+	notices   *fanout[Notice]
+	listings  *fanout[model.Market]
+	recorders recorderSet
 
-	// mu guards the rest, with every socket, link and route. It is never held across a wait, and
-	// is taken before the lock of a subscription or a fanout.
+	// mu guards the fields below, and every socket, connection, copy and binding. Its holder never waits for
+	// the network, the budget or a consumer. It is taken before the lock of a subscription or a fanout.
 	mu         sync.Mutex
 	subs       map[string]*subscription // by channel
-	ended      map[*subscription]bool   // over, and still held by a consumer
-	lanes      [laneCount]lane
+	ended      map[*subscription]bool   // those that have ended, and that a consumer has yet to close
+	queues     [queueCount]requestQueue
 	sockets    []*socket
-	links      map[*ws.Conn]*link
+	conns      map[*ws.Conn]*connection
 	lastSub    int
 	lastSocket int
-	lastLink   int
+	lastConn   int
 	outages    int64
 }
 
@@ -125,7 +125,7 @@ func New(cfg Config) (*Feed, error) {
 		return nil, fmt.Errorf("feed: %w", err)
 	}
 	f := &Feed{
-		cfg: cfg, subs: map[string]*subscription{}, ended: map[*subscription]bool{}, links: map[*ws.Conn]*link{},
+		cfg: cfg, subs: map[string]*subscription{}, ended: map[*subscription]bool{}, conns: map[*ws.Conn]*connection{},
 		tap: newFanout[Record](), notices: newFanout[Notice](), listings: newFanout[model.Market](),
 	}
 	f.alive, f.stop = context.WithCancel(context.Background())
@@ -147,7 +147,7 @@ func (f *Feed) Close() {
 	f.mu.Lock()
 	f.stop()
 	for _, s := range f.subs {
-		f.retire(s, ErrClosed)
+		f.endSubscription(s, ErrClosed)
 	}
 	f.mu.Unlock()
 	f.tap.close()

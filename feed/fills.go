@@ -20,15 +20,16 @@ import (
 // later one says that the stream has caught up after an error.
 func (f *Feed) Fills(a model.AccountIndex, opts ...Option) *Stream[Event[model.Trade]] {
 	o := publicAccount.with(opts)
-	w := &fillWorker{feed: f, account: a, opened: time.Now(), origin: markOf(0, f.cfg.Now().Add(-clockError))}
-	if o.after > 0 { // the id decides, unless a lower one is made from now on, so that ids must have started again
-		w.origin = markOf(o.after, f.cfg.Now().Add(clockError))
+	w := &fillWorker{feed: f, account: a, opened: time.Now(), origin: positionOf(0, f.cfg.Now().Add(-clockError))}
+	if o.after > 0 {
+		// A fill is new if its id is higher, or if it is made from now on: ids may have started again.
+		w.origin = positionOf(o.after, f.cfg.Now().Add(clockError))
 	}
 	w.cursor, w.fetched, w.due = w.origin, w.origin, w.opened.Add(pollInterval)
-	w.readable, w.unproven = w.resumes(), o.after
-	w.live = subscribe(f, channel("account_all_trades", a), o, events[fillFrame](&fillDecoder{seen: tapes{}}))
+	w.readable, w.afterID = w.resumes(), o.after
+	w.live = subscribe(f, channel("account_all_trades", a), o, events[fillFrame](&fillDecoder{seen: fillDedup{}}))
 	w.out = &fanout[Event[model.Trade]]{mu: &w.live.sub.mu}
-	w.reader = w.out.listen(math.MaxInt) // the worker waits for room
+	w.reader = w.out.listen(math.MaxInt) // unbounded, since the worker itself waits for room
 	w.reader.taken = make(chan struct{}, 1)
 	ctx, stop := context.WithCancel(f.alive)
 	w.reader.onClose = func() {
@@ -45,7 +46,7 @@ func (f *Feed) Fills(a model.AccountIndex, opts ...Option) *Stream[Event[model.T
 // the program stored before it stopped. Zero means none.
 func After(id model.TradeID) Option { return func(o *options) { o.after = id } }
 
-// fillFrame is what the socket says of an account's fills.
+// fillFrame is one frame of an account's fills, as the worker gets it.
 type fillFrame struct {
 	Event[model.Trade]
 	subscribed bool      // it is the venue's snapshot, so fills before it may have been missed
@@ -54,7 +55,7 @@ type fillFrame struct {
 
 type fillDecoder struct {
 	unsequenced
-	seen  tapes
+	seen  fillDedup
 	at    time.Time
 	frame payload
 }
@@ -64,14 +65,14 @@ func (d *fillDecoder) decode(in input, frames []fillFrame) ([]fillFrame, error) 
 	if err := p.decode(in); err != nil {
 		return frames, err
 	}
-	if news := d.seen.absorb(in, p.Trades); len(news) > 0 || in.restarts() {
+	if news := d.seen.add(in, p.Trades); len(news) > 0 || in.restarts() {
 		frames = append(frames, fillFrame{Event[model.Trade]{news, p.Snapshot, p.At}, in.restarts(), in.Timestamp()})
 	}
 	d.at = p.At
 	return frames, nil
 }
 
-func (d *fillDecoder) recall() fillFrame {
+func (d *fillDecoder) snapshot() fillFrame {
 	return fillFrame{Event: Event[model.Trade]{Snapshot: true, At: d.at}}
 }
 
@@ -80,7 +81,7 @@ var errNoHistory = fmt.Errorf("%w: the feed has no History to read them from", E
 // clockError is how far Config.Now may be from the venue's clock.
 const clockError = time.Second
 
-// fillWorker makes one consumer's fills out of the socket's and those of history.
+// fillWorker produces one consumer's fills. It merges those from the socket with those from the REST history.
 type fillWorker struct {
 	feed    *Feed
 	account model.AccountIndex
@@ -89,18 +90,18 @@ type fillWorker struct {
 	reader  *Reader[Event[model.Trade]]
 
 	opened  time.Time
-	origin  tradeMark // where the stream begins: after the trade that it resumes from, or when it was opened
-	cursor  tradeMark // every fill from the origin up to here has been delivered
-	fetched tradeMark // the newest of those that came from history
-	gap     *gap
+	origin  tradePosition // where the stream begins: after the trade that it resumes from, or when it was opened
+	cursor  tradePosition // every fill from the origin up to here has been delivered
+	fetched tradePosition // the newest of those that came from history
+	gap     *fillGap
 
-	unproven model.TradeID // the id given to [After], until a fill has followed it
+	afterID model.TradeID // the id given to [After], until a fill has followed it
 
 	socket   socketState
 	consumer consumerState
 
-	heard    bool             // the socket has brought a frame
-	readable bool             // history has answered, now or for the program that stored the origin
+	gotFrame bool             // the socket has brought a frame
+	readable bool             // the account's history is known to be ours to read: a read worked, or After was given
 	due      time.Time        // of the next read of history, or zero
 	read     chan historyRead // nil unless one is under way
 }
@@ -148,7 +149,7 @@ func (w *fillWorker) run(ctx context.Context) {
 		case <-timer.C:
 			w.startRead(ctx)
 		case <-w.overdue():
-			w.warn(stale(errHistoryBehind))
+			w.sendError(stale(errHistoryBehind))
 		case read := <-w.read:
 			if w.read = nil; ctx.Err() == nil {
 				w.finishRead(read)
@@ -157,7 +158,8 @@ func (w *fillWorker) run(ctx context.Context) {
 	}
 }
 
-// waitForRoom lets the socket's stream overflow, and not the consumer's, since history can mend that.
+// waitForRoom waits while the consumer's queue is full. The socket's queue may then overflow in its place,
+// which is harmless, since the worker reads what was dropped from history.
 func (w *fillWorker) waitForRoom(ctx context.Context) {
 	for full := true; full && ctx.Err() == nil; {
 		w.live.sub.locked(func() { full = w.reader.load >= w.feed.cfg.Buffer })
@@ -173,7 +175,7 @@ func (w *fillWorker) waitForRoom(ctx context.Context) {
 func (w *fillWorker) takeError(err error) {
 	overflow := errors.Is(err, ErrOverflow)
 	if !overflow || w.feed.cfg.History == nil {
-		w.warn(err)
+		w.sendError(err)
 	}
 	if w.socket = socketDown; overflow { // a snapshot follows if the socket is up
 		w.openGap(false)
@@ -183,15 +185,15 @@ func (w *fillWorker) takeError(err error) {
 
 func (w *fillWorker) take(frame fillFrame) {
 	first, fills := w.consumer == toldNothing, frame.Rows
-	joins := !w.heard // history may have started the stream before the socket did
-	w.heard = true
+	joins := !w.gotFrame // history may have started the stream before the socket did
+	w.gotFrame = true
 	if frame.Snapshot {
 		w.socket = socketUp
 	}
 	if first {
 		w.start(frame)
 	} else if frame.subscribed && w.feed.cfg.History == nil {
-		w.warn(errNoHistory)
+		w.sendError(errNoHistory)
 	}
 	if frame.subscribed {
 		fills = slices.DeleteFunc(slices.Clone(fills), func(t model.Trade) bool {
@@ -202,17 +204,18 @@ func (w *fillWorker) take(frame fillFrame) {
 	case frame.subscribed || joins && w.resumes():
 		w.openGap(first && !w.resumes() && time.Since(w.opened) < briefOutage)
 	case w.gap != nil && len(fills) > 0:
-		w.anchor(fills[0])
+		w.noteNextFill(fills[0])
 	case w.gap == nil && w.socket == socketUp:
 		w.due = time.Time{}
 	}
-	w.pass(fills, frame.At)
-	w.reassure()
+	w.forward(fills, frame.At)
+	w.announceCaughtUp()
 }
 
 // start sends the first snapshot, with any of the venue's rows that are from before the origin.
 func (w *fillWorker) start(frame fillFrame) {
-	// A snapshot's timestamp places the opening more finely than the clock did, and still never late.
+	// The snapshot's timestamp dates the opening of the stream more exactly than Config.Now did. The result
+	// can still only be too early, which loses no fill.
 	opened := frame.stamp.Add(-frame.At.Sub(w.opened)).UnixMilli() - 1
 	if gain := opened - w.origin.Milli; gain > 0 && gain < 2*clockError.Milliseconds() {
 		w.origin.Milli, w.cursor.Milli = opened, max(opened, w.cursor.Milli)
@@ -224,33 +227,34 @@ func (w *fillWorker) start(frame fillFrame) {
 	w.consumer = toldCurrent
 	w.send(Event[model.Trade]{history, true, cmp.Or(frame.At, time.Now())}, nil)
 	if w.socket != socketUp {
-		w.warn(errNoSnapshot)
+		w.sendError(errNoSnapshot)
 	}
 	if w.resumes() && w.feed.cfg.History == nil {
-		w.warn(errNoHistory)
+		w.sendError(errNoHistory)
 	}
 }
 
-// follows reports whether a trade comes after a mark, which may have only a time.
-func follows(t model.Trade, m tradeMark) bool {
-	if m.ID == 0 {
-		m.ID = math.MaxInt64
+// follows reports whether a trade comes after a position. A position without an id is compared by time alone.
+func follows(t model.Trade, p tradePosition) bool {
+	if p.ID == 0 {
+		p.ID = math.MaxInt64
 	}
-	return markOf(t.ID, t.Time).after(m)
+	return positionOf(t.ID, t.Time).after(p)
 }
 
-// pass delivers those of the socket's fills that history has not, unless they must wait for it.
-func (w *fillWorker) pass(fills []model.Trade, at time.Time) {
+// forward delivers the socket's fills, less those that history has already brought. During a gap it may hold
+// them back instead.
+func (w *fillWorker) forward(fills []model.Trade, at time.Time) {
 	fills = slices.DeleteFunc(slices.Clone(fills), w.wasFetched)
-	if w.gap != nil && w.gap.phase != passingOn {
+	if w.gap != nil && w.gap.phase != outOfOrder {
 		w.gap.hold(fills, tapBuffers*w.feed.cfg.Buffer)
 		return
 	}
 	for _, t := range fills {
-		if m := markOf(t.ID, t.Time); w.gap != nil {
-			w.gap.passed[t.ID] = m
+		if p := positionOf(t.ID, t.Time); w.gap != nil {
+			w.gap.deliveredEarly[t.ID] = p
 		} else {
-			w.cursor.advance(m)
+			w.cursor.advance(p)
 		}
 	}
 	w.deliver(fills, at)
@@ -263,10 +267,10 @@ func (w *fillWorker) deliver(fills []model.Trade, at time.Time) {
 	if w.consumer == toldNothing {
 		w.start(fillFrame{})
 	}
-	if fills[0].ID <= w.unproven {
-		w.warn(fmt.Errorf("%w: trade %d is new, so %d is not an earlier one of this venue", ErrMissed, fills[0].ID, w.unproven))
+	if fills[0].ID <= w.afterID {
+		w.sendError(fmt.Errorf("%w: trade %d is new, so %d is not an earlier one of this venue", ErrMissed, fills[0].ID, w.afterID))
 	}
-	w.unproven = 0
+	w.afterID = 0
 	w.send(Event[model.Trade]{Rows: fills, At: at}, nil)
 }
 
@@ -274,16 +278,16 @@ func (w *fillWorker) send(e Event[model.Trade], err error) {
 	w.out.send(0, err, func() Event[model.Trade] { return e })
 }
 
-func (w *fillWorker) warn(err error) {
+func (w *fillWorker) sendError(err error) {
 	if w.consumer == toldCurrent {
 		w.consumer = toldStale
 	}
 	w.send(Event[model.Trade]{}, err)
 }
 
-// reassure follows an error with a snapshot, once the stream has caught up.
-func (w *fillWorker) reassure() {
-	if w.consumer == toldStale && w.socket == socketUp && (w.gap == nil || w.gap.phase != unread && len(w.gap.held) == 0) {
+// announceCaughtUp follows an error with a snapshot, once the stream has caught up.
+func (w *fillWorker) announceCaughtUp() {
+	if w.consumer == toldStale && w.socket == socketUp && (w.gap == nil || w.gap.phase != awaitingHistory && len(w.gap.held) == 0) {
 		w.consumer = toldCurrent
 		w.send(Event[model.Trade]{Snapshot: true, At: time.Now()}, nil)
 	}

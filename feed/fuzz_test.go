@@ -141,7 +141,7 @@ func FuzzBookFrameAgreesWithEncodingJSON(f *testing.F) {
 			for _, raw := range read[[]json.RawMessage](&o, book[key]) {
 				l := o.ticks(o.object(raw))
 				o.bad = o.bad || l.Price == 0
-				levels = append(levels, change{rung: rung{sign * l.Price, l.Size}})
+				levels = append(levels, change{rankedLevel: rankedLevel{sign * l.Price, l.Size}})
 			}
 			return levels
 		}

@@ -20,10 +20,10 @@ type Health struct {
 // Health returns how the sockets are doing.
 func (f *Feed) Health() Health {
 	f.mu.Lock()
-	h, conns := Health{Outages: f.outages}, slices.Collect(maps.Keys(f.links))
+	h, conns := Health{Outages: f.outages}, slices.Collect(maps.Keys(f.conns))
 	f.mu.Unlock()
-	for _, conn := range conns {
-		h.Lag = max(h.Lag, conn.Lag())
+	for _, wsConn := range conns {
+		h.Lag = max(h.Lag, wsConn.Lag())
 	}
 	return h
 }

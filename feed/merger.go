@@ -12,48 +12,49 @@ import (
 // maxCopies is how many sockets hold a redundant channel.
 const maxCopies = 2
 
-// merger makes one flow out of the copies of a channel, and knows whether that flow is current. It
-// knows nothing of sockets, so a replay drives it just as a feed does. The caller of a method holds
-// mu, unless the method says otherwise.
+// merger combines the copies of a channel into one sequence of frames, and tracks whether that is current. It
+// knows nothing of sockets, so a replay can drive it just as a feed does. The caller of a method holds mu,
+// unless the method says otherwise.
 type merger struct {
-	channel string
-	journal *journal
+	channel   string
+	recorders *recorderSet
 
 	// mu also guards the sinks' readers. Each channel has its own, so decoding holds up no other.
 	mu        sync.Mutex
 	sinks     []sink
-	sources   [maxCopies]source
+	states    [maxCopies]copyState
 	redundant bool
-	restarted time.Time // when the snapshot arrived that the flow last began with
+	restarted time.Time // the arrival of the last snapshot that consumers saw
 	status    Status
 	changed   chan struct{} // closed at the next change of status; nil if nobody waits
 }
 
-// source is what a merger knows of one copy.
-type source struct {
-	phase phase
-	late  error   // why its socket is stale, or nil
-	held  []input // while it is joining: its snapshot and all that followed
-	fault error   // why the merger dropped it, until the feed has seen to that
+// copyState is what a merger knows of one copy.
+type copyState struct {
+	phase      phase
+	late       error   // why its socket is stale, or nil
+	buffered   []input // while it is joining: its snapshot and all that followed
+	droppedFor error   // why the merger dropped it; the feed clears this when it starts the repair
 
-	asOf time.Time // it has brought all that the venue sent it until then
-	// covered is how far the other copy must get before this one can join: to the arrival of its
+	asOf time.Time // all that the venue sent it before this time has been received
+	// joinsAt is how far the other copy must get before this one can join. It is the arrival of this copy's
 	// snapshot, or of its latest early frame.
-	covered time.Time
+	joinsAt time.Time
 }
 
 type phase uint8
 
 const (
 	absent phase = iota // not subscribed, or without a snapshot
-	// A second copy's snapshot may be ahead of the first copy, and says nothing of the events in
-	// between. Or it may be behind the first copy's own snapshot, and bring rows that are older than
-	// that. So the second is joining until each is known to have got as far as the other's snapshot.
+	// joining is a second copy that has its snapshot, and whose frames are buffered for now. Its snapshot may
+	// be ahead of the first copy, and would hide the events in between. Or it may be behind the first copy's
+	// snapshot, and bring older rows. So it serves only once each copy is known to have got as far as the
+	// other's snapshot.
 	joining
 	serving
 )
 
-func (s *source) current() bool { return s.phase == serving && s.late == nil }
+func (s *copyState) current() bool { return s.phase == serving && s.late == nil }
 
 // input is a frame of one copy.
 type input struct {
@@ -61,13 +62,15 @@ type input struct {
 	copy      int
 	redundant bool // the other copy may bring the same rows
 	late      bool // its socket is stale
-	// seamless marks a snapshot that joins a flow which goes on, and that consumers must not notice.
+	// seamless marks the snapshot of a copy that joins while the other is serving. Consumers must not notice
+	// it.
 	seamless bool
-	// early marks a joining copy's update that may be older than the snapshot the flow began with.
-	// It is never news: if it is newer after all, the other copy has served it.
+	// early marks an update of a joining copy that may be older than the snapshot which consumers saw. Its
+	// rows are not served: any that are newer after all have been served by the other copy.
 	early bool
-	// For a redundant channel, asOf is the socket's [ws.Conn.AsOf], and asked is when the copy was subscribed.
-	asOf, asked time.Time
+	// These are set only for a redundant channel: the socket's [ws.Conn.AsOf], and when the copy was
+	// subscribed.
+	asOf, subscribedAt time.Time
 }
 
 func (in input) snapshot() bool { return in.Kind == ws.Snapshot }
@@ -81,7 +84,7 @@ type sink interface {
 	receive(input) error
 	// continues reports whether nothing can be missing between what was received and a snapshot.
 	continues(snapshot input) bool
-	// follow names the only copy that is current.
+	// follow tells the sink that copy i is the only current one.
 	follow(i int)
 	interrupt(why error)
 	// resume ends an interruption in which nothing was missed.
@@ -96,36 +99,36 @@ func (m *merger) add(s sink) {
 	m.sinks = append(m.sinks, s)
 }
 
-// receive takes a frame. If that drops a copy, the copy's fault says why.
+// receive takes a frame. If the frame is bad, its copy is dropped, and droppedFor says why.
 func (m *merger) receive(in input) {
-	m.journal.frame(m.channel, in)
-	s := &m.sources[in.copy]
+	m.recorders.frame(m.channel, in)
+	s := &m.states[in.copy]
 	switch {
 	case s.phase == serving:
 		m.deliver(in)
 	case s.phase == joining || in.snapshot():
-		m.hold(in)
+		m.buffer(in)
 	}
 }
 
-// hold takes the frames of a copy that is not serving yet.
-func (m *merger) hold(in input) {
-	s := &m.sources[in.copy]
-	if in.asked.After(s.asOf) { // nothing on it can be from before its subscribe
-		s.asOf = in.asked
+// buffer takes the frames of a copy that is not serving yet.
+func (m *merger) buffer(in input) {
+	s := &m.states[in.copy]
+	if in.subscribedAt.After(s.asOf) { // none of its frames can be from before its subscribe
+		s.asOf = in.subscribedAt
 	}
 	if in.early = s.asOf.Before(m.restarted); in.early || in.snapshot() {
-		s.covered = in.At
+		s.joinsAt = in.At
 	}
-	s.phase, s.held = joining, append(s.held, in)
+	s.phase, s.buffered = joining, append(s.buffered, in)
 	if in.snapshot() {
-		if m.sources[otherCopy(in.copy)].phase == serving && m.continues(in) {
+		if m.states[otherCopy(in.copy)].phase == serving && m.continues(in) {
 			m.serve(in.copy, true)
 		}
-		m.settle()
+		m.updateStatus()
 	}
 	if s.phase == joining {
-		s.held[len(s.held)-1].Data = bytes.Clone(in.Data)
+		s.buffered[len(s.buffered)-1].Data = bytes.Clone(in.Data)
 	}
 }
 
@@ -138,36 +141,36 @@ func (m *merger) continues(snapshot input) bool {
 	return true
 }
 
-// reach says that all of a copy's frames up to a time have been received.
-func (m *merger) reach(i int, asOf time.Time) {
-	if asOf.After(m.sources[i].asOf) {
-		m.sources[i].asOf = asOf
+// noteProgress records that all of a copy's frames up to a time have been received. That may let a copy join.
+func (m *merger) noteProgress(i int, asOf time.Time) {
+	if asOf.After(m.states[i].asOf) {
+		m.states[i].asOf = asOf
 	}
-	for j := range m.sources {
-		s, other := &m.sources[j], &m.sources[otherCopy(j)]
-		if s.phase == joining && other.phase == serving && !other.asOf.Before(s.covered) && !s.asOf.Before(m.restarted) {
+	for j := range m.states {
+		s, other := &m.states[j], &m.states[otherCopy(j)]
+		if s.phase == joining && other.phase == serving && !other.asOf.Before(s.joinsAt) && !s.asOf.Before(m.restarted) {
 			m.join(j)
 		}
 	}
 }
 
 func (m *merger) join(i int) {
-	if m.sources[i].phase == joining {
-		m.journal.event(m.channel, i, copyJoined, nil)
+	if m.states[i].phase == joining {
+		m.recorders.event(m.channel, i, copyJoined, nil)
 		m.serve(i, true)
-		m.settle()
+		m.updateStatus()
 	}
 }
 
-// serve delivers what a joining copy has held.
+// serve makes a joining copy a serving one, and delivers its buffered frames.
 func (m *merger) serve(i int, seamless bool) {
-	s := &m.sources[i]
-	held := s.held
-	s.phase, s.held, held[0].seamless = serving, nil, seamless
+	s := &m.states[i]
+	buffered := s.buffered
+	s.phase, s.buffered, buffered[0].seamless = serving, nil, seamless
 	if !seamless {
-		m.restarted = held[0].At
+		m.restarted = buffered[0].At
 	}
-	for _, in := range held {
+	for _, in := range buffered {
 		if in.early = in.early && seamless; s.phase == serving {
 			m.deliver(in)
 		}
@@ -175,18 +178,18 @@ func (m *merger) serve(i int, seamless bool) {
 }
 
 func (m *merger) deliver(in input) {
-	s := &m.sources[in.copy]
+	s := &m.states[in.copy]
 	in.redundant, in.late = m.redundant, s.late != nil
 	if in.restarts() && in.late {
 		m.interrupt(Stale, m.staleness(s.late))
 	} else if in.restarts() {
-		m.become(Live, nil)
+		m.setState(Live, nil)
 	}
 	for _, sink := range m.sinks {
 		if err := sink.receive(in); err != nil {
 			m.drop(in.copy, err)
-			s.fault = err
-			m.settle()
+			s.droppedFor = err
+			m.updateStatus()
 			return
 		}
 	}
@@ -195,39 +198,40 @@ func (m *merger) deliver(in input) {
 // setLate says that a copy's socket is stale, or with nil that it has caught up.
 func (m *merger) setLate(i int, why error) {
 	if why == nil {
-		m.journal.event(m.channel, i, copyCurrent, nil)
+		m.recorders.event(m.channel, i, copyCurrent, nil)
 	} else {
-		m.journal.event(m.channel, i, copyLate, why)
+		m.recorders.event(m.channel, i, copyLate, why)
 	}
-	m.sources[i].late = why
-	m.settle()
+	m.states[i].late = why
+	m.updateStatus()
 }
 
 // lose says that a copy will bring no more frames before a new snapshot.
 func (m *merger) lose(i int, cause error) {
-	m.journal.event(m.channel, i, copyLost, cause)
+	m.recorders.event(m.channel, i, copyLost, cause)
 	m.drop(i, cause)
-	m.settle()
+	m.updateStatus()
 }
 
 func (m *merger) drop(i int, cause error) {
-	last := m.sources[i].phase == serving && m.sources[otherCopy(i)].phase != serving
-	m.sources[i] = source{}
+	last := m.states[i].phase == serving && m.states[otherCopy(i)].phase != serving
+	m.states[i] = copyState{}
 	if last { // even streams that are stale already must hear that events may now be missed
 		m.interrupt(Stale, m.staleness(cause))
 	}
 }
 
-// settle draws the consequences of a change in the sources.
-func (m *merger) settle() {
-	for i := range m.sources {
-		s, other := &m.sources[i], &m.sources[otherCopy(i)]
+// updateStatus follows any change in a copy's state. It lets a joining copy take over from one that has
+// failed, and makes the channel live or stale.
+func (m *merger) updateStatus() {
+	for i := range m.states {
+		s, other := &m.states[i], &m.states[otherCopy(i)]
 		if s.phase != joining {
 			continue
 		}
 		if why := other.late; other.phase == serving && why != nil && s.late == nil {
 			m.drop(otherCopy(i), why) // what it still has to bring is older than this snapshot
-			other.fault = why
+			other.droppedFor = why
 		}
 		if other.phase != serving {
 			m.serve(i, false)
@@ -235,22 +239,22 @@ func (m *merger) settle() {
 	}
 
 	current := 0
-	for i := range m.sources {
-		s := &m.sources[i]
+	for i := range m.states {
+		s := &m.states[i]
 		if s.current() {
 			current++
-			m.relyOn(i)
-		} else if s.phase == serving && !m.sources[otherCopy(i)].current() {
-			m.become(Stale, m.staleness(s.late))
+			m.goLive(i)
+		} else if s.phase == serving && !m.states[otherCopy(i)].current() {
+			m.setState(Stale, m.staleness(s.late))
 		}
 	}
 	m.status.Redundant = current == maxCopies
 }
 
-// relyOn makes the flow live on a copy that is current.
-func (m *merger) relyOn(i int) {
-	alone, resumed := !m.sources[otherCopy(i)].current(), m.status.State != Live
-	m.become(Live, nil)
+// goLive makes the channel live, given a copy that is current.
+func (m *merger) goLive(i int) {
+	alone, resumed := !m.states[otherCopy(i)].current(), m.status.State != Live
+	m.setState(Live, nil)
 	for _, sink := range m.sinks {
 		if alone {
 			sink.follow(i)
@@ -265,8 +269,8 @@ func (m *merger) staleness(cause error) error {
 	return fmt.Errorf("%s is %w", m.channel, stale(cause))
 }
 
-// become changes the state, unless it is that already.
-func (m *merger) become(state State, why error) {
+// setState changes the state, unless it is that already.
+func (m *merger) setState(state State, why error) {
 	switch {
 	case state == m.status.State:
 	case why != nil:
@@ -284,7 +288,7 @@ func (m *merger) interrupt(state State, why error) {
 }
 
 func (m *merger) end(why error) {
-	m.sources = [maxCopies]source{}
+	m.states = [maxCopies]copyState{}
 	m.setStatus(Failed, why)
 	for _, sink := range m.sinks {
 		sink.finish(why)
@@ -311,16 +315,16 @@ func (m *merger) locked(do func()) {
 	do()
 }
 
-func (m *merger) report() (status Status) {
+func (m *merger) currentStatus() (status Status) {
 	m.locked(func() { status = m.status })
 	return status
 }
 
-// advance changes the state if it is from.
+// advance changes the state to another, but only if it is now from.
 func (m *merger) advance(from, to State) {
 	m.locked(func() {
 		if m.status.State == from {
-			m.become(to, nil)
+			m.setState(to, nil)
 		}
 	})
 }

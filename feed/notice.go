@@ -55,6 +55,6 @@ const tapBuffers = 16
 // Data, where a connection ended, and by [ErrOverflow] where the consumer fell behind.
 func (f *Feed) Tap() *Reader[Record] { return f.tap.listen(tapBuffers * f.cfg.Buffer) }
 
-func (l *link) record(at time.Time, data []byte) Record {
-	return Record{at, l.socket.id, l.id, bytes.Clone(data)}
+func (conn *connection) record(at time.Time, data []byte) Record {
+	return Record{at, conn.socket.id, conn.id, bytes.Clone(data)}
 }

@@ -19,7 +19,7 @@ type Event[T any] struct {
 	At       time.Time // when it was read
 }
 
-// payload has the fields of every channel but books and trades, which have faster decoders.
+// payload has the fields of every channel but books and public trades, which are decoded straight to ticks.
 type payload struct {
 	AccountEvent
 	Position      []model.Position        `json:"position"`
@@ -99,7 +99,8 @@ func newest[T any](pick func(*payload) *T) func() stateDecoder[T] {
 	}
 }
 
-// unsequenced is part of the decoders whose rows cannot show whether two copies join up.
+// unsequenced is embedded by the decoders whose rows have no sequence number. A snapshot of theirs can never
+// show that nothing was missed before it.
 type unsequenced struct{}
 
 func (unsequenced) continues(input) bool { return false }
@@ -107,14 +108,14 @@ func (unsequenced) continues(input) bool { return false }
 // rowDecoder decodes events of one kind of row.
 type rowDecoder[T any] struct {
 	unsequenced
-	pick   func(*payload) []T
-	memory memory[T]
-	at     time.Time
-	frame  payload
+	pick  func(*payload) []T
+	cache rowCache[T]
+	at    time.Time
+	frame payload
 }
 
-func rows[T any](pick func(*payload) []T, m memory[T]) topic[Event[T]] {
-	return events(&rowDecoder[T]{pick: pick, memory: m})
+func rows[T any](pick func(*payload) []T, m rowCache[T]) topic[Event[T]] {
+	return events(&rowDecoder[T]{pick: pick, cache: m})
 }
 
 func (d *rowDecoder[T]) decode(in input, events []Event[T]) ([]Event[T], error) {
@@ -122,11 +123,11 @@ func (d *rowDecoder[T]) decode(in input, events []Event[T]) ([]Event[T], error) 
 	if err := p.decode(in); err != nil {
 		return events, err
 	}
-	if news := d.memory.absorb(in, d.pick(p)); len(news) > 0 || p.Snapshot {
+	if news := d.cache.add(in, d.pick(p)); len(news) > 0 || p.Snapshot {
 		events = append(events, Event[T]{news, p.Snapshot, p.At})
 	}
 	d.at = p.At
 	return events, nil
 }
 
-func (d *rowDecoder[T]) recall() Event[T] { return Event[T]{d.memory.recall(), true, d.at} }
+func (d *rowDecoder[T]) snapshot() Event[T] { return Event[T]{d.cache.snapshot(), true, d.at} }

@@ -132,7 +132,7 @@ type fanout[T any] struct {
 	received time.Time // of the newest state
 	fault    error     // why there is no current state, or nil
 	end      error     // why nothing more will come
-	recall   func() T  // if set, gives a snapshot for a reader that joins late or overflows
+	snapshot func() T  // if set, gives a snapshot for a reader that joins late or overflows
 }
 
 func newFanout[T any]() *fanout[T] { return &fanout[T]{mu: new(sync.Mutex)} }
@@ -147,14 +147,14 @@ func (o *fanout[T]) join(limit int, latest func() T) *Reader[T] {
 	case o.fault != nil:
 		r.push(item[T]{err: o.fault, weight: 1})
 	default:
-		o.catchUp(r)
+		o.sendSnapshot(r)
 	}
 	return r
 }
 
-func (o *fanout[T]) catchUp(r *Reader[T]) {
-	if o.recall != nil && o.fault == nil {
-		r.push(item[T]{value: o.recall(), weight: 1})
+func (o *fanout[T]) sendSnapshot(r *Reader[T]) {
+	if o.snapshot != nil && o.fault == nil {
+		r.push(item[T]{value: o.snapshot(), weight: 1})
 	}
 }
 
@@ -175,14 +175,14 @@ func (o *fanout[T]) enqueue(r *Reader[T], weight int, err error, values []T) {
 		clear(r.queue)
 		r.queue, r.head, r.load = r.queue[:0], 0, 0
 		r.push(item[T]{err: ErrOverflow})
-		o.catchUp(r)
+		o.sendSnapshot(r)
 	}
 	for _, v := range values {
 		r.push(item[T]{v, err, weight})
 	}
 }
 
-// attach makes the fanout one of a channel's.
+// attach puts the fanout under a channel's lock, with no snapshot yet.
 func (o *fanout[T]) attach(m *merger) { o.mu, o.fault = &m.mu, errNoSnapshot }
 
 func (o *fanout[T]) interrupt(why error) {
@@ -193,8 +193,8 @@ func (o *fanout[T]) interrupt(why error) {
 
 func (o *fanout[T]) resume() {
 	o.fault = nil
-	if o.recall != nil {
-		o.publish(0, nil, o.recall())
+	if o.snapshot != nil {
+		o.publish(0, nil, o.snapshot())
 	} else {
 		o.publish(0, nil)
 	}

@@ -11,41 +11,42 @@ import (
 
 var errNewSnapshot = errors.New("replaced by a new snapshot")
 
-// receive takes a frame from a link's reader.
-func (f *Feed) receive(conn *ws.Conn, frame ws.Frame) {
+// receive handles a frame, on the goroutine that reads its connection.
+func (f *Feed) receive(wsConn *ws.Conn, frame ws.Frame) {
 	f.mu.Lock()
-	l := f.links[conn]
-	f.tap.send(len(frame.Data), nil, func() Record { return l.record(frame.At, frame.Data) })
-	r := l.routeOf(frame.Channel)
-	if r == nil || !r.feeds(frame.Kind) {
-		f.inspect(l, r, frame)
+	conn := f.conns[wsConn]
+	f.tap.send(len(frame.Data), nil, func() Record { return conn.record(frame.At, frame.Data) })
+	b := conn.bindingOf(frame.Channel)
+	if b == nil || !b.delivers(frame.Kind) {
+		f.handleControlFrame(conn, b, frame)
 		f.mu.Unlock()
 		return
 	}
-	c, s := r.replica, r.replica.sub
+	c, s := b.copy, b.copy.sub
 	in := input{Frame: frame, copy: c.index}
-	var replaced *route
+	var replaced *binding
 	if in.snapshot() {
-		replaced = f.feedFrom(r)
+		replaced = f.activate(b)
 	}
-	// Taking the subscription's lock before leaving the feed's keeps its frames and troubles in order.
+	// The subscription's lock is taken before the feed's is released. A later error, such as the loss of this
+	// connection, therefore cannot overtake the frame.
 	s.mu.Lock()
-	if replaced != nil { // under the same lock as its successor, so that a state is never seen stale
+	if replaced != nil { // the old binding ends in the same critical section, so a book never looks stale during a handover
 		replaced.end(errNewSnapshot)
 	}
 	if in.snapshot() {
-		f.checkSnapshotAge(r, frame.At)
+		f.checkSnapshotAge(b, frame.At)
 	}
-	if twin := c.twin(); twin != nil {
-		in.asOf, in.asked = conn.AsOf(), r.asked
-		s.reach(c.index, in.asOf)
-		if twin.feeding != nil {
-			s.reach(twin.index, twin.feeding.link.conn.AsOf())
+	if other := c.other(); other != nil {
+		in.asOf, in.subscribedAt = wsConn.AsOf(), b.subscribedAt
+		s.noteProgress(c.index, in.asOf)
+		if other.active != nil {
+			s.noteProgress(other.index, other.active.conn.ws.AsOf())
 		}
 	}
 	f.mu.Unlock()
 	s.receive(in)
-	dropped := s.sources[0].fault != nil || s.sources[1].fault != nil
+	dropped := s.states[0].droppedFor != nil || s.states[1].droppedFor != nil
 	s.mu.Unlock()
 	if dropped {
 		f.change(func() { f.merge(s, func() {}) })
@@ -56,97 +57,100 @@ var errSlowSnapshot = fmt.Errorf("%w, or was slow to send a snapshot", ws.ErrLag
 
 // checkSnapshotAge marks a copy as late if its snapshot may be old. Account frames have no
 // timestamps, so one that took long to come may have spent that time on a slow socket. A ping tells.
-func (f *Feed) checkSnapshotAge(r *route, arrived time.Time) {
-	c, l, lag := r.replica, r.link, f.cfg.Patience.Lag
-	r.unproven = l.stale == nil && c.sub.account && arrived.Sub(r.asked) >= lag && arrived.Sub(l.conn.AsOf()) >= lag
-	if r.unproven {
-		l.conn.Probe()
+func (f *Feed) checkSnapshotAge(b *binding, arrived time.Time) {
+	c, conn, lag := b.copy, b.conn, f.cfg.Patience.Lag
+	b.awaitsPong = conn.stale == nil && c.sub.account && arrived.Sub(b.subscribedAt) >= lag && arrived.Sub(conn.ws.AsOf()) >= lag
+	if b.awaitsPong {
+		conn.ws.Probe()
 		c.sub.setLate(c.index, errSlowSnapshot)
-	} else if l.stale != nil {
-		c.sub.setLate(c.index, l.stale)
+	} else if conn.stale != nil {
+		c.sub.setLate(c.index, conn.stale)
 	}
 }
 
-// takePong passes on to a route what a pong has proved about its socket.
-func (f *Feed) takePong(r *route) {
-	c, s, asOf := r.replica, r.replica.sub, r.link.conn.AsOf()
-	if c.feeding != r {
-		if !r.overdue.IsZero() {
-			f.reconsider(s)
+// takePong tells a binding how far its connection has now proved to be current.
+func (f *Feed) takePong(b *binding) {
+	c, s, asOf := b.copy, b.copy.sub, b.conn.ws.AsOf()
+	if c.active != b {
+		if !b.timedOutAt.IsZero() {
+			f.reconcile(s)
 		}
 		return
 	}
-	if c.twin() != nil {
-		f.merge(s, func() { s.reach(c.index, asOf) })
+	if c.other() != nil {
+		f.merge(s, func() { s.noteProgress(c.index, asOf) })
 	}
-	if r.unproven && r.link.stale == nil && time.Since(asOf) < f.cfg.Patience.Lag {
-		r.unproven = false
+	if b.awaitsPong && b.conn.stale == nil && time.Since(asOf) < f.cfg.Patience.Lag {
+		b.awaitsPong = false
 		f.merge(s, func() { s.setLate(c.index, nil) })
 	}
 }
 
-func (l *link) routeOf(channel []byte) *route {
-	if r := l.routes[string(channel)]; r != nil || len(channel) == 0 {
-		return r
+func (conn *connection) bindingOf(channel []byte) *binding {
+	if b := conn.bindings[string(channel)]; b != nil || len(channel) == 0 {
+		return b
 	}
-	return l.routes[ws.Key(string(channel))]
+	return conn.bindings[ws.Key(string(channel))]
 }
 
-// feeds reports whether a route's frame is one for its streams. A snapshot is, even if it comes
-// after its subscribe was given up.
-func (r *route) feeds(kind ws.Kind) bool {
-	c := r.replica
-	return kind == ws.Update && c.feeding == r || kind == ws.Snapshot && c.route == r && !r.spoiled
+// delivers reports whether a frame of this kind goes to the streams. A snapshot does, even if it comes after
+// its subscribe timed out.
+func (b *binding) delivers(kind ws.Kind) bool {
+	c := b.copy
+	return kind == ws.Update && c.active == b || kind == ws.Snapshot && c.binding == b && !b.mustUnsubscribe
 }
 
-// feedFrom has a route that has brought a snapshot take over, and returns the one that it replaces, if any.
-func (f *Feed) feedFrom(r *route) *route {
-	c := r.replica
-	replaced := f.unfeed(c)
-	c.feeding, r.held = r, true
-	c.liveAt, c.repairs, c.misses = time.Now(), false, 0
-	f.holdBack(c, 0)
-	if twin := c.twin(); c.sub.account && twin != nil && twin.feeding != nil {
-		c.probeTwin() // the two pongs let this copy join, however quiet the account is
-		if r.asked.Before(twin.liveAt) {
-			r.link.conn.Probe()
+// activate makes a binding the active one, since it has brought a snapshot. It returns the binding that was
+// active before, if any.
+func (f *Feed) activate(b *binding) *binding {
+	c := b.copy
+	replaced := f.deactivate(c)
+	c.active, b.subscribed = b, true
+	c.liveAt, c.repairing, c.failedSubscribes = time.Now(), false, 0
+	f.delaySubscribe(c, 0)
+	if other := c.other(); c.sub.account && other != nil && other.active != nil {
+		c.probeOther() // the two pongs let this copy join, however quiet the account is
+		if b.subscribedAt.Before(other.liveAt) {
+			b.conn.ws.Probe()
 		}
 	}
-	f.reconsider(c.sub)
+	f.reconcile(c.sub)
 	f.dispatch()
 	return replaced
 }
 
-// reject repairs a route whose frame was of no use.
-func (f *Feed) reject(r *route, cause error) {
+// repairBadFrame repairs a binding whose frame could not be applied.
+func (f *Feed) repairBadFrame(b *binding, cause error) {
 	if errors.Is(cause, ws.ErrMalformed) || errors.Is(cause, ws.ErrTooLarge) {
-		f.announce(Notice{Kind: BadFrame, Socket: r.link.socket.id, Err: fmt.Errorf("%s: %w", r.replica.sub.key, cause)})
+		f.announce(Notice{Kind: BadFrame, Socket: b.conn.socket.id, Err: fmt.Errorf("%s: %w", b.copy.sub.key, cause)})
 	}
-	f.repair(r, cause)
+	f.repair(b, cause)
 }
 
-// inspect acts on the frames that are for no stream. The route is nil if the frame names none.
-func (f *Feed) inspect(l *link, r *route, frame ws.Frame) {
+// handleControlFrame acts on a frame that goes to no stream. The binding is nil if the frame names no channel
+// of ours.
+func (f *Feed) handleControlFrame(conn *connection, b *binding, frame ws.Frame) {
 	switch {
-	case frame.Kind == ws.Malformed && r != nil:
-		f.reject(r, frame.Err)
+	case frame.Kind == ws.Malformed && b != nil:
+		f.repairBadFrame(b, frame.Err)
 	case frame.Kind == ws.Malformed:
-		f.announce(Notice{Kind: BadFrame, Socket: l.socket.id, Err: frame.Err})
-		// It could have been anything. A book finds out by its nonces, but an account never would.
-		for _, r := range l.sortedRoutes() {
-			if r.replica.sub.account {
-				f.repair(r, frame.Err)
+		f.announce(Notice{Kind: BadFrame, Socket: conn.socket.id, Err: frame.Err})
+		// The frame could have been for any channel. A book notices a lost frame by its nonces, but an account
+		// channel cannot.
+		for _, b := range conn.sortedBindings() {
+			if b.copy.sub.account {
+				f.repair(b, frame.Err)
 			}
 		}
 	case frame.Kind == ws.Pong:
-		for _, r := range l.routes {
-			f.takePong(r)
+		for _, b := range conn.bindings {
+			f.takePong(b)
 		}
-	case r != nil && errors.Is(frame.Err, model.ErrBadToken):
-		r.replica.sub.refused = r.token
-		f.repair(r, frame.Err)
-	case r != nil && frame.Kind == ws.Unsubscribed:
-		f.repair(r, errors.New("unsubscribed by the venue"))
+	case b != nil && errors.Is(frame.Err, model.ErrBadToken):
+		b.copy.sub.refusedToken = b.token
+		f.repair(b, frame.Err)
+	case b != nil && frame.Kind == ws.Unsubscribed:
+		f.repair(b, errors.New("unsubscribed by the venue"))
 	default:
 		return
 	}

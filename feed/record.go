@@ -14,15 +14,15 @@ import (
 // up the feed: if its writer falls too far behind, it notes the loss and starts afresh. It is safe
 // for concurrent use.
 type Recorder struct {
-	feed *Feed
-	mu   sync.Mutex
-	part *part // nil once it is closed
+	feed    *Feed
+	mu      sync.Mutex
+	segment *segment // nil once it is closed
 }
 
-// part is the share of a recording that goes to one writer.
-type part struct {
-	queue  *fanout[entry]
-	reader *Reader[entry]
+// segment is the part of a recording that goes to one writer.
+type segment struct {
+	queue  *fanout[recordLine]
+	reader *Reader[recordLine]
 	done   chan struct{}
 	err    error // set before done is closed
 }
@@ -30,7 +30,7 @@ type part struct {
 // Record starts a recording of every channel, which the caller must Close. It may start at any time,
 // since it begins with the books as they stand. It subscribes to nothing.
 func (f *Feed) Record(w io.Writer) *Recorder {
-	return &Recorder{feed: f, part: f.switchPart(nil, w)}
+	return &Recorder{feed: f, segment: f.switchSegment(nil, w)}
 }
 
 // Rotate goes on in another writer, with a recording that can be replayed alone. No frame is lost
@@ -38,11 +38,11 @@ func (f *Feed) Record(w io.Writer) *Recorder {
 func (r *Recorder) Rotate(w io.Writer) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	old := r.part
+	old := r.segment
 	if old == nil {
 		return ErrClosed
 	}
-	r.part = r.feed.switchPart(old, w)
+	r.segment = r.feed.switchSegment(old, w)
 	<-old.done
 	return old.err
 }
@@ -55,34 +55,34 @@ func (r *Recorder) Close() error {
 	return nil
 }
 
-// switchPart ends one part and begins the next at the same point in every channel. Either may be nil.
-func (f *Feed) switchPart(old *part, w io.Writer) *part {
+// switchSegment ends one segment and begins the next, at the same point in every channel. Either may be nil.
+func (f *Feed) switchSegment(old *segment, w io.Writer) *segment {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	state := f.checkpoint() // which also waits out any frame that is being merged
+	state := f.checkpoint() // this also waits for any frame that is being merged
 	if old != nil {
-		f.journal.swap(old.queue, nil)
+		f.recorders.swap(old.queue, nil)
 		old.queue.close()
 	}
 	if w == nil {
 		return nil
 	}
-	p := &part{queue: newFanout[entry](), done: make(chan struct{})}
-	p.reader = p.queue.listen(tapBuffers * f.cfg.Buffer)
-	f.journal.swap(nil, p.queue)
+	s := &segment{queue: newFanout[recordLine](), done: make(chan struct{})}
+	s.reader = s.queue.listen(tapBuffers * f.cfg.Buffer)
+	f.recorders.swap(nil, s.queue)
 	go func() {
-		defer close(p.done)
-		defer p.reader.Close()
-		if err := f.writePart(p, state, w); err != nil {
-			p.err = fmt.Errorf("feed: recording: %w", err)
-			f.announce(Notice{Kind: RecordingFailed, Err: p.err})
+		defer close(s.done)
+		defer s.reader.Close()
+		if err := f.writeSegment(s, state, w); err != nil {
+			s.err = fmt.Errorf("feed: recording: %w", err)
+			f.announce(Notice{Kind: RecordingFailed, Err: s.err})
 		}
 	}()
-	return p
+	return s
 }
 
-// writePart returns when the part has ended or its writer has failed.
-func (f *Feed) writePart(p *part, lines []entry, w io.Writer) error {
+// writeSegment returns when the segment has ended or its writer has failed.
+func (f *Feed) writeSegment(s *segment, lines []recordLine, w io.Writer) error {
 	buffer := bufio.NewWriterSize(w, 64<<10)
 	var text bytes.Buffer
 	for {
@@ -95,31 +95,32 @@ func (f *Feed) writePart(p *part, lines []entry, w io.Writer) error {
 			}
 		}
 		lines = lines[:0]
-		switch next, ok, ended := p.reader.take(); {
+		switch next, ok, ended := s.reader.take(); {
 		case ended:
 			return buffer.Flush()
 		case next.err != nil:
-			lines = append([]entry{{At: time.Now(), Event: linesDropped}}, f.restartPart(p)...)
+			lines = append([]recordLine{{At: time.Now(), Event: linesDropped}}, f.restartSegment(s)...)
 		case ok:
 			lines = append(lines, next.value)
 		default:
 			if err := buffer.Flush(); err != nil {
 				return err
 			}
-			<-p.reader.wake
+			<-s.reader.wake
 		}
 	}
 }
 
-// restartPart replaces all that a part has queued with a checkpoint.
-func (f *Feed) restartPart(p *part) []entry {
+// restartSegment follows an overflow. It discards the queued lines, and returns a checkpoint to write in their
+// place.
+func (f *Feed) restartSegment(s *segment) []recordLine {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	state := f.checkpoint()
 	for {
-		switch _, ok, ended := p.reader.take(); {
+		switch _, ok, ended := s.reader.take(); {
 		case ended:
-			return nil // the present belongs to the next part
+			return nil // the checkpoint is from after this segment's end
 		case !ok:
 			return state
 		}

@@ -85,7 +85,7 @@ func (p *player) readLine(number int, line []byte) bool {
 	if line = trimLine(line); len(line) == 0 {
 		return true
 	}
-	var e entry
+	var e recordLine
 	err := model.Unmarshal(line, &e)
 	if err == nil && (e.Copy < 0 || e.Copy >= maxCopies) {
 		err = fmt.Errorf("there is no copy %d", e.Copy)
@@ -109,7 +109,7 @@ func (p *player) readLine(number int, line []byte) bool {
 	return p.play(e)
 }
 
-func (p *player) play(e entry) bool {
+func (p *player) play(e recordLine) bool {
 	c := p.channels[e.Channel]
 	if c == nil || e.Event == channelOpened {
 		c = p.open(e)
@@ -117,7 +117,7 @@ func (p *player) play(e entry) bool {
 	}
 	c.locked(func() { c.apply(e) })
 	if e.Event == copyLost && e.Why == errNewSnapshot.Error() {
-		return true // no stream could look between this line and the snapshot
+		return true // a handover: the new snapshot is next, and no live stream saw the state in between
 	}
 	for {
 		played, ok, err := c.next()
@@ -130,15 +130,15 @@ func (p *player) play(e entry) bool {
 	}
 }
 
-func (p *player) open(e entry) *playback {
+func (p *player) open(e recordLine) *playback {
 	c := new(playback)
-	c.channel, c.journal = e.Channel, new(journal)
+	c.channel, c.recorders = e.Channel, new(recorderSet)
 	switch {
 	case e.Market != nil && strings.HasPrefix(e.Channel, "order_book/"):
 		follow(c, states(bookDecoder(*e.Market)), p.options, func(b *Book) Played { return Played{Book: b} })
 	case e.Market != nil:
 		d := &tradeDecoder{market: e.Market}
-		d.tape.raiseFloor(e.LastTrade)
+		d.seen.raiseFloor(e.LastTrade)
 		follow(c, events(d), p.options, func(t *Trade) Played { return Played{Trade: t} })
 	default:
 		follow(c, new(rawTopic), p.options, func(f *RawFrame) Played { return Played{Frame: f} })
@@ -158,12 +158,12 @@ func follow[T any](c *playback, t topic[T], o options, wrap func(*T) Played) {
 	}
 }
 
-func (c *playback) apply(e entry) {
+func (c *playback) apply(e recordLine) {
 	switch e.Event {
 	case "":
 		frame := ws.Parse(e.frame())
 		if frame.At = e.At; frame.Kind == ws.Snapshot {
-			if c.sources[e.Copy].phase != absent { // a bad line hid its loss
+			if c.states[e.Copy].phase != absent { // the line that recorded its loss was unreadable
 				c.lose(e.Copy, errNewSnapshot)
 			}
 		} else if frame.Kind != ws.Update {
@@ -172,8 +172,8 @@ func (c *playback) apply(e entry) {
 		c.receive(input{Frame: frame, copy: e.Copy})
 	case copyServing:
 		if _, isBook := c.sinks[0].(*stateTopic[Book]); !isBook {
-			c.sources[e.Copy].phase = serving
-			c.settle()
+			c.states[e.Copy].phase = serving
+			c.updateStatus()
 		}
 	case copyJoined:
 		c.join(e.Copy)

@@ -11,43 +11,43 @@ import (
 )
 
 const (
-	idleCheck = time.Minute
-	doubtTime = time.Second
+	idleCheck   = time.Minute
+	holdOffTime = time.Second
 )
 
-// socket is one place for a connection, which [ws.Keep] fills again and again.
+// A socket is a slot that [ws.Keep] fills with one connection after another. Notices name it by its id.
 type socket struct {
-	id    int
-	stop  context.CancelFunc
-	link  *link // the one that takes new subscriptions, or nil while it is being dialled
-	fault error // why it is down, or nil
-	idle  bool  // it had nothing to carry at the last check
+	id      int
+	stop    context.CancelFunc
+	conn    *connection // the connection that takes new subscriptions, or nil while one is being dialled
+	downErr error       // why it is down, or nil
+	idle    bool        // it had nothing to carry at the last check
 }
 
-// link is one connection.
-type link struct {
+// A connection is one WebSocket, from its dial to its close.
+type connection struct {
 	id       int
 	socket   *socket
-	conn     *ws.Conn
-	routes   map[string]*route // by key
-	room     int               // the most routes that it takes
+	ws       *ws.Conn
+	bindings map[string]*binding // by the channel's [ws.Key]
+	capacity int                 // the most bindings that it takes
 	retiring bool
 	stale    error // why it is not current, or nil
-	doubts   int   // recent losses of other links
+	holdOffs int   // it takes no new bindings while this is above zero; see holdOffConnections
 }
 
-// linkFor returns the emptiest link that can take a subscription. If there is none, and none on
-// its way, it opens another socket.
-func (f *Feed) linkFor(s *subscription) *link {
-	var best *link
+// connectionFor returns the emptiest connection that can take a subscription. If there is none, and none is
+// likely soon, it opens another socket.
+func (f *Feed) connectionFor(s *subscription) *connection {
+	var best *connection
 	dialling := false
 	for _, k := range f.sockets {
-		switch l := k.link; {
-		case l == nil || l.conn.Err() != nil || l.doubts > 0 || l.stale != nil:
+		switch conn := k.conn; {
+		case conn == nil || conn.ws.Err() != nil || conn.holdOffs > 0 || conn.stale != nil:
 			dialling = true
-		case len(l.routes) >= l.room || l.routes[s.key] != nil:
-		case best == nil || len(l.routes) < len(best.routes):
-			best = l
+		case len(conn.bindings) >= conn.capacity || conn.bindings[s.key] != nil:
+		case best == nil || len(conn.bindings) < len(best.bindings):
+			best = conn
 		}
 	}
 	if best == nil && !dialling {
@@ -66,7 +66,7 @@ func (f *Feed) openSocket() {
 		f.change(func() {
 			if ctx.Err() == nil {
 				f.closeSocket(k)
-				f.failUnrouted(err)
+				f.failUnbound(err)
 			}
 		})
 	})
@@ -77,126 +77,128 @@ func (f *Feed) closeSocket(k *socket) {
 	f.sockets = slices.DeleteFunc(f.sockets, func(other *socket) bool { return other == k })
 }
 
-// failUnrouted ends the subscriptions that wait for a socket, when none can be had.
-func (f *Feed) failUnrouted(cause error) {
-	for i := range f.lanes {
-		for queue := &f.lanes[i].unrouted; queue.Len() > 0; {
-			f.refuse(first(queue), cause)
+// failUnbound ends the subscriptions that wait for a socket, when none can be had.
+func (f *Feed) failUnbound(cause error) {
+	for i := range f.queues {
+		for waitList := &f.queues[i].unbound; waitList.Len() > 0; {
+			f.failSubscribe(first(waitList), cause)
 		}
 	}
 }
 
 func (f *Feed) onSocket(k *socket, e ws.Event) {
-	switch l := f.links[e.Conn]; e.Kind {
+	switch conn := f.conns[e.Conn]; e.Kind {
 	case ws.Opened:
-		f.lastLink++
-		k.link, k.fault = &link{id: f.lastLink, socket: k, conn: e.Conn, routes: map[string]*route{}, room: f.cfg.PerSocket}, nil
-		f.links[e.Conn] = k.link
-		for _, old := range f.links {
+		f.lastConn++
+		k.conn, k.downErr = &connection{id: f.lastConn, socket: k, ws: e.Conn, bindings: map[string]*binding{}, capacity: f.cfg.PerSocket}, nil
+		f.conns[e.Conn] = k.conn
+		for _, old := range f.conns {
 			old.closeIfDrained()
 		}
 		f.announce(Notice{Kind: SocketUp, Socket: k.id})
 	case ws.Retiring:
 		f.announce(Notice{Kind: SocketRetiring, Socket: k.id})
-		k.link, l.retiring = nil, true
-		f.doubtLinks()
-		f.evacuate(l, nil)
+		k.conn, conn.retiring = nil, true
+		f.holdOffConnections()
+		f.moveOff(conn, nil)
 	case ws.Closed:
-		delete(f.links, e.Conn)
-		if k.link == l {
-			k.link = nil
+		delete(f.conns, e.Conn)
+		if k.conn == conn {
+			k.conn = nil
 		}
-		if k.link == nil && slices.Contains(f.sockets, k) {
-			k.fault = e.Err
+		if k.conn == nil && slices.Contains(f.sockets, k) {
+			k.downErr = e.Err
 			f.outages++
-			f.doubtLinks()
+			f.holdOffConnections()
 			f.announce(Notice{Kind: SocketDown, Socket: k.id, Err: e.Err})
 		}
-		f.tap.send(0, stale(e.Err), func() Record { return l.record(time.Now(), nil) })
-		f.evacuate(l, e.Err)
+		f.tap.send(0, stale(e.Err), func() Record { return conn.record(time.Now(), nil) })
+		f.moveOff(conn, e.Err)
 	case ws.DialFailed:
-		k.fault = e.Err
+		k.downErr = e.Err
 		f.announce(Notice{Kind: DialFailed, Socket: k.id, Err: e.Err})
 	}
 }
 
-// onStale passes a link's staleness, or its end, on to the copies that the link feeds.
-func (f *Feed) onStale(conn *ws.Conn, why error) {
+// onStale tells the copies on a connection that it has become stale or, with nil, that it has caught up.
+func (f *Feed) onStale(wsConn *ws.Conn, why error) {
 	f.change(func() {
-		l := f.links[conn]
-		if l.stale = why; why != nil {
-			f.announce(Notice{Kind: SocketStale, Socket: l.socket.id, Err: why})
+		conn := f.conns[wsConn]
+		if conn.stale = why; why != nil {
+			f.announce(Notice{Kind: SocketStale, Socket: conn.socket.id, Err: why})
 		} else {
-			f.announce(Notice{Kind: SocketCaughtUp, Socket: l.socket.id})
+			f.announce(Notice{Kind: SocketCaughtUp, Socket: conn.socket.id})
 		}
-		for _, r := range l.sortedRoutes() {
-			if c, s := r.replica, r.replica.sub; c.feeding == r {
-				if r.unproven = false; why != nil {
-					c.probeTwin()
+		for _, b := range conn.sortedBindings() {
+			if c, s := b.copy, b.copy.sub; c.active == b {
+				if b.awaitsPong = false; why != nil {
+					c.probeOther()
 				}
 				f.merge(s, func() {
-					s.reach(c.index, conn.AsOf())
+					s.noteProgress(c.index, wsConn.AsOf())
 					s.setLate(c.index, why)
 				})
-				f.reconsider(s)
+				f.reconcile(s)
 			}
 		}
 	})
 }
 
-// doubtLinks keeps new subscriptions off the open links for a moment. Sockets tend to go together,
-// and each subscribe written to one that is about to go would hold a slot until its deadline.
-func (f *Feed) doubtLinks() {
-	for _, l := range f.links {
-		l.doubts++
-		time.AfterFunc(doubtTime, func() { f.change(func() { l.doubts-- }) })
+// holdOffConnections keeps new subscriptions off the open connections for a moment, after one was lost.
+// Connections tend to fail together, and a subscribe that is written to a dying one holds an in-flight slot
+// until it times out.
+func (f *Feed) holdOffConnections() {
+	for _, conn := range f.conns {
+		conn.holdOffs++
+		time.AfterFunc(holdOffTime, func() { f.change(func() { conn.holdOffs-- }) })
 	}
 }
 
-// evacuate queues a link's subscriptions for other links. Until the link is lost, the live ones
-// go on being fed from it.
-func (f *Feed) evacuate(l *link, lost error) {
-	for _, r := range l.sortedRoutes() {
-		c := r.replica
-		if c.route == r {
-			c.route, c.repairs = nil, false
-			f.holdBack(c, 0)
+// moveOff queues a connection's subscriptions for other connections. Lost is nil for one that is only
+// retiring, and its live channels then keep getting frames from it meanwhile.
+func (f *Feed) moveOff(conn *connection, lost error) {
+	for _, b := range conn.sortedBindings() {
+		c := b.copy
+		if c.binding == b {
+			c.binding, c.repairing = nil, false
+			f.delaySubscribe(c, 0)
 		}
-		if c.feeding != r {
-			f.release(r)
+		if c.active != b {
+			f.release(b)
 		} else if lost != nil {
 			f.markStale(c, lost)
 		}
-		if c.route == nil {
+		if c.binding == nil {
 			c.sub.advance(Sent, Queued)
 		}
-		f.reconsider(c.sub)
+		f.reconcile(c.sub)
 	}
 }
 
-// markFull gives a link no more subscriptions than it feeds now. If that is none, the cap that
-// the venue means is the IP's, and another socket would not help.
-func (l *link) markFull() {
-	fed := 0
-	for _, r := range l.routes {
-		if r.replica.feeding == r {
-			fed++
+// markFull follows the venue's refusal for too many subscriptions: the connection takes no more than it has
+// active now. If it has none, the venue must mean the IP's limit, and another socket would not help.
+func (conn *connection) markFull() {
+	active := 0
+	for _, b := range conn.bindings {
+		if b.copy.active == b {
+			active++
 		}
 	}
-	if fed > 0 {
-		l.room = fed
+	if active > 0 {
+		conn.capacity = active
 	}
 }
 
-// sortedRoutes are in the order that they were first asked for, which a replay keeps.
-func (l *link) sortedRoutes() []*route {
-	return slices.SortedFunc(maps.Values(l.routes), func(a, b *route) int { return cmp.Compare(a.replica.sub.id, b.replica.sub.id) })
+// sortedBindings returns the bindings in the order in which their channels were first opened, so that they are
+// subscribed again in that order.
+func (conn *connection) sortedBindings() []*binding {
+	return slices.SortedFunc(maps.Values(conn.bindings), func(a, b *binding) int { return cmp.Compare(a.copy.sub.id, b.copy.sub.id) })
 }
 
-// closeIfDrained closes a retiring link once it has been replaced and feeds nothing.
-func (l *link) closeIfDrained() {
-	if l.retiring && l.socket.link != nil && len(l.routes) == 0 {
-		l.conn.Drop(ws.ErrClosed)
+// closeIfDrained closes a retiring connection once it has a replacement and no bindings left.
+func (conn *connection) closeIfDrained() {
+	if conn.retiring && conn.socket.conn != nil && len(conn.bindings) == 0 {
+		conn.ws.Drop(ws.ErrClosed)
 	}
 }
 
@@ -205,8 +207,8 @@ func (f *Feed) outage() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, k := range f.sockets {
-		if k.fault != nil {
-			return k.fault
+		if k.downErr != nil {
+			return k.downErr
 		}
 	}
 	return nil
@@ -218,12 +220,13 @@ func (f *Feed) closeIdleSockets() {
 	for f.sleep(idleCheck) {
 		f.change(func() {
 			waiting := false
-			for i := range f.lanes {
-				waiting = waiting || f.lanes[i].unrouted.Len() > 0
+			for i := range f.queues {
+				waiting = waiting || f.queues[i].unbound.Len() > 0
 			}
 			for _, k := range slices.Clone(f.sockets) {
-				// One that is down stays while there are subscriptions, so that its outage has an end.
-				idle := len(f.subs) == 0 || !waiting && k.link != nil && len(k.link.routes) == 0
+				// A socket that is down is kept while there are subscriptions, so that a SocketUp follows its
+				// SocketDown.
+				idle := len(f.subs) == 0 || !waiting && k.conn != nil && len(k.conn.bindings) == 0
 				if idle && k.idle {
 					f.closeSocket(k)
 				}
@@ -233,7 +236,7 @@ func (f *Feed) closeIdleSockets() {
 	}
 }
 
-// sleep reports whether the feed outlasted d.
+// sleep waits for d, and reports false if the feed was closed first.
 func (f *Feed) sleep(d time.Duration) bool {
 	select {
 	case <-time.After(d):

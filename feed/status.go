@@ -50,7 +50,7 @@ func (f *Feed) Summary() Summary {
 			redundant++
 		}
 	}
-	return Summary{n[Queued], n[Sent], n[Live], n[Stale], n[Failed], len(f.links), redundant}
+	return Summary{n[Queued], n[Sent], n[Live], n[Stale], n[Failed], len(f.conns), redundant}
 }
 
 // Statuses returns the status of each subscription that [Feed.Summary] counts, by channel.
@@ -66,11 +66,11 @@ func (f *Feed) statuses() []Status {
 	all := make([]Status, 0, len(f.subs))
 	for _, s := range f.subs {
 		if s.consumers > 0 {
-			all = append(all, s.report())
+			all = append(all, s.currentStatus())
 		}
 	}
 	for s := range f.ended {
-		all = append(all, s.report())
+		all = append(all, s.currentStatus())
 	}
 	return all
 }

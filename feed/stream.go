@@ -8,31 +8,30 @@ import (
 	"github.com/paceline/paceline/model"
 )
 
-// Stream is one consumer's hold on a channel. The channel stays subscribed until its last stream
-// is closed.
+// Stream is one consumer's subscription to a channel. The channel stays subscribed until its last stream is
+// closed.
 type Stream[T any] struct {
 	*Reader[T]
 	feed *Feed
 	sub  *subscription
 }
 
-// Probe is for a consumer with reason to think that the stream is behind, such as an order that was
-// accepted and has not shown. Its sockets are pinged at once, so that one that is dead or slow is
-// stale within seconds and then replaced. On healthy sockets the stream is left as it is. Probe does
-// not wait, and calls close together share a ping.
+// Probe pings the stream's sockets at once, so that one that is dead or slow is stale within seconds and then
+// replaced. Call it when you suspect that the stream is behind, as when an accepted order has not shown. On
+// healthy sockets nothing changes. Probe does not wait, and calls close together share a ping.
 func (s *Stream[T]) Probe() {
 	s.feed.mu.Lock()
 	defer s.feed.mu.Unlock()
-	for _, c := range s.sub.replicas {
-		if r := cmp.Or(c.feeding, c.route); r != nil {
-			r.link.conn.Probe()
+	for _, c := range s.sub.copies {
+		if b := cmp.Or(c.active, c.binding); b != nil {
+			b.conn.ws.Probe()
 		}
 	}
 }
 
-// Resubscribe is for a consumer with proof that the channel has missed something. Every stream on it
-// yields [ErrStale], and then a snapshot that was asked of the venue after this call. It costs two
-// messages for each copy, so calls within a minute of one another are spaced out. It does not wait.
+// Resubscribe gets a new snapshot. Call it when you know that the channel has missed something. Every stream
+// on the channel yields [ErrStale], and then a snapshot that was asked of the venue after this call. It costs
+// two messages for each copy, so repeated calls back off. It does not wait.
 func (s *Stream[T]) Resubscribe() {
 	s.feed.change(func() {
 		s.feed.resubscribe(s.sub, errors.New("a consumer asked for a new snapshot"))
@@ -111,7 +110,7 @@ func subscribe[T any](f *Feed, channel string, o options, fresh topic[T]) *Strea
 		s := f.subscription(channel)
 		isNew, t := len(s.sinks) == 0, topicOf[T](&s.merger)
 		s.auth, s.account, s.market = max(s.auth, o.auth), s.account || o.account, cmp.Or(s.market, o.market)
-		f.hold(s, o, +1)
+		f.countConsumer(s, o, +1)
 		if _, raw := sink(fresh).(*rawTopic); t == nil && !raw {
 			f.resubscribe(s, errors.New("a new consumer needs a snapshot"))
 		}
@@ -120,14 +119,14 @@ func subscribe[T any](f *Feed, channel string, o options, fresh topic[T]) *Strea
 				t = fresh
 				s.add(t)
 				if isNew || o.market != nil {
-					f.journal.add(s.opening())
+					f.recorders.add(s.opening())
 				}
 			}
 			stream = &Stream[T]{t.open(f.cfg.Buffer, o), f, s}
 		})
-		stream.onClose = func() { f.change(func() { f.hold(s, o, -1) }) }
+		stream.onClose = func() { f.change(func() { f.countConsumer(s, o, -1) }) }
 		if f.alive.Err() != nil {
-			f.retire(s, ErrClosed)
+			f.endSubscription(s, ErrClosed)
 		} else if err := f.admitStream(s, o, isNew); err != nil {
 			f.giveUp(s, err)
 		}
@@ -140,10 +139,10 @@ func (f *Feed) admitStream(s *subscription, o options, isNew bool) error {
 	if isNew && o.auth == private && f.cfg.Token == nil {
 		return ErrNoToken
 	}
-	if (o.redundant || f.cfg.Redundant) && len(s.replicas) < maxCopies {
+	if (o.redundant || f.cfg.Redundant) && len(s.copies) < maxCopies {
 		if err := f.checkRoom(1); err == nil {
-			f.addReplica(s)
-			f.reconsider(s)
+			f.addCopy(s)
+			f.reconcile(s)
 		} else if isNew {
 			return err
 		} else {

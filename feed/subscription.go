@@ -8,27 +8,27 @@ import (
 	"github.com/paceline/paceline/ws"
 )
 
-// subscription is one channel: who wants it, and how far it has got. The feed's lock guards all
-// but the merger, which has its own.
+// A subscription is one channel, with a count of its consumers and its one or two copies. The feed's lock
+// guards it, except for the merger, which has its own.
 type subscription struct {
 	merger
-	id        int
-	key       string
-	auth      auth
-	account   bool
-	market    *model.Market // of a book or of trades, for recordings
-	consumers int
-	marks     int  // the consumers that marked it
-	over      bool // for good; a new consumer gets a new subscription
-	replicas  []*replica
-	refused   string // the last token that the venue turned down, for either copy
+	id              int
+	key             string
+	auth            auth
+	account         bool
+	market          *model.Market // of a book or of trades, for recordings
+	consumers       int
+	markedConsumers int  // how many of the consumers gave the option Marked
+	ended           bool // it failed for good or the feed closed; a new consumer gets a new subscription
+	copies          []*channelCopy
+	refusedToken    string // the last token that the venue turned down, for either copy
 }
 
-func (s *subscription) wanted() bool { return s.consumers > 0 && !s.over }
+func (s *subscription) wanted() bool { return s.consumers > 0 && !s.ended }
 
-// fed reports whether any copy's frames are coming.
-func (s *subscription) fed() bool {
-	return slices.ContainsFunc(s.replicas, func(c *replica) bool { return c.feeding != nil })
+// receiving reports whether any copy's frames are coming.
+func (s *subscription) receiving() bool {
+	return slices.ContainsFunc(s.copies, func(c *channelCopy) bool { return c.active != nil })
 }
 
 // subscription returns the one for a channel, new if need be.
@@ -37,27 +37,27 @@ func (f *Feed) subscription(channel string) *subscription {
 	if s == nil {
 		f.lastSub++
 		s = &subscription{id: f.lastSub, key: ws.Key(channel)}
-		s.channel, s.journal, s.status.Channel = channel, &f.journal, channel
+		s.channel, s.recorders, s.status.Channel = channel, &f.recorders, channel
 		f.subs[channel] = s
-		f.addReplica(s)
+		f.addCopy(s)
 	}
 	return s
 }
 
-func (f *Feed) addReplica(s *subscription) {
-	s.replicas = append(s.replicas, &replica{sub: s, index: len(s.replicas)})
-	s.locked(func() { s.redundant = len(s.replicas) > 1 })
+func (f *Feed) addCopy(s *subscription) {
+	s.copies = append(s.copies, &channelCopy{sub: s, index: len(s.copies)})
+	s.locked(func() { s.redundant = len(s.copies) > 1 })
 }
 
-// checkRoom reports whether the wanted copies and some more are within the limit. It leaves out
-// those on their way out, so that a swap always fits.
+// checkRoom returns an error if the wanted copies, with more added, exceed MaxSubscriptions. Copies that are
+// being unsubscribed do not count, so closing one stream and opening another always fits.
 func (f *Feed) checkRoom(more int) error {
 	if maxCopies*len(f.subs) <= f.cfg.MaxSubscriptions {
 		return nil
 	}
 	for _, s := range f.subs {
 		if s.wanted() {
-			more += len(s.replicas)
+			more += len(s.copies)
 		}
 	}
 	if more > f.cfg.MaxSubscriptions {
@@ -66,41 +66,42 @@ func (f *Feed) checkRoom(more int) error {
 	return nil
 }
 
-// hold counts a consumer in or out.
-func (f *Feed) hold(s *subscription, o options, n int) {
+// countConsumer adds a consumer, or with an n of -1 removes one.
+func (f *Feed) countConsumer(s *subscription, o options, n int) {
 	s.consumers += n
 	if o.marked || o.account {
-		s.marks += n
+		s.markedConsumers += n
 	}
-	s.locked(s.notify) // a stream that closes may be waited on
-	f.reconsider(s)
+	s.locked(s.notify) // wakes a WaitLive on a stream that has closed
+	f.reconcile(s)
 }
 
 // resubscribe gets a new snapshot for every copy that has had one. A copy that is still joining goes
 // first, or it would take over with its old snapshot.
 func (f *Feed) resubscribe(s *subscription, cause error) {
-	copies := slices.Clone(s.replicas)
+	copies := slices.Clone(s.copies)
 	s.locked(func() {
-		if s.sources[0].phase == serving {
+		if s.states[0].phase == serving {
 			slices.Reverse(copies)
 		}
 	})
 	for _, c := range copies {
-		if c.feeding != nil {
-			f.repair(c.feeding, cause)
+		if c.active != nil {
+			f.repair(c.active, cause)
 		}
 	}
 }
 
-// discardRequested refuses the snapshots that are already on their way, and asks again.
+// discardRequested makes sure that no snapshot is used whose subscribe has already been written. Those copies
+// subscribe again.
 func (f *Feed) discardRequested(s *subscription) {
-	for _, c := range s.replicas {
-		if r := c.route; r != nil && r.held && !r.spoiled && c.feeding != r {
-			r.spoiled = true
-			f.holdBack(c, c.nextPause())
+	for _, c := range s.copies {
+		if b := c.binding; b != nil && b.subscribed && !b.mustUnsubscribe && c.active != b {
+			b.mustUnsubscribe = true
+			f.delaySubscribe(c, c.nextPause())
 		}
 	}
-	f.reconsider(s)
+	f.reconcile(s)
 }
 
 func (f *Feed) failure(s *subscription, cause error) error {
@@ -110,18 +111,18 @@ func (f *Feed) failure(s *subscription, cause error) error {
 }
 
 // giveUp ends a subscription that can never work.
-func (f *Feed) giveUp(s *subscription, cause error) { f.retire(s, f.failure(s, cause)) }
+func (f *Feed) giveUp(s *subscription, cause error) { f.endSubscription(s, f.failure(s, cause)) }
 
-// retire ends a subscription and its streams.
-func (f *Feed) retire(s *subscription, why error) {
-	if !s.over {
-		s.over = true
+// endSubscription ends a subscription and its streams.
+func (f *Feed) endSubscription(s *subscription, why error) {
+	if !s.ended {
+		s.ended = true
 		s.locked(func() { s.end(why) })
 		f.ended[s] = true
 		delete(f.subs, s.channel)
 	}
-	for _, c := range s.replicas {
-		f.release(c.route)
+	for _, c := range s.copies {
+		f.release(c.binding)
 	}
-	f.reconsider(s)
+	f.reconcile(s)
 }

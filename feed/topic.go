@@ -12,15 +12,15 @@ type topic[T any] interface {
 	open(limit int, o options) *Reader[T]
 }
 
-// An eventDecoder turns the frames of all copies into events, each once. It sees a snapshot first,
-// and again after any loss. It may also be a recaller.
+// An eventDecoder turns the frames of all copies into events, each once. It sees a snapshot first, and again
+// after any loss. It may also be a snapshotter.
 type eventDecoder[T any] interface {
 	decode(in input, events []T) ([]T, error)
 	continues(snapshot input) bool
 }
 
-// A recaller can sum up what it has seen as a snapshot.
-type recaller[T any] interface{ recall() T }
+// A snapshotter can sum up what it has seen as a snapshot.
+type snapshotter[T any] interface{ snapshot() T }
 
 type eventTopic[T any] struct {
 	fanout[T]
@@ -30,8 +30,8 @@ type eventTopic[T any] struct {
 
 func events[T any](d eventDecoder[T]) topic[T] {
 	t := &eventTopic[T]{decoder: d}
-	if d, ok := d.(recaller[T]); ok {
-		t.recall = d.recall
+	if d, ok := d.(snapshotter[T]); ok {
+		t.snapshot = d.snapshot
 	}
 	return t
 }
@@ -61,18 +61,18 @@ type stateDecoder[T any] interface {
 	state(options) T
 }
 
-// maxLead is how long the state of a lost copy can be ahead of a copy that is current. Past that,
-// it is the versions that have gone back.
+// maxLead bounds how long the state of a lost copy is served because it is ahead of a current copy. If it is
+// still ahead after that, the venue's versions must have started again.
 const maxLead = 15 * time.Second
 
 // stateTopic keeps a state for each copy, since two servers need not send the same frames, and
 // serves the one that is ahead.
 type stateTopic[T any] struct {
 	fanout[T]
-	newDecoder func() stateDecoder[T]
-	copies     [maxCopies]stateDecoder[T]
-	served     stateDecoder[T]
-	orphaned   bool // served is of a copy that has fallen out, and stays only until another catches up
+	newDecoder   func() stateDecoder[T]
+	copies       [maxCopies]stateDecoder[T]
+	served       stateDecoder[T]
+	servedIsLost bool // served belongs to a copy that is lost or stale, and stays only until the other catches up
 }
 
 func states[T any](newDecoder func() stateDecoder[T]) topic[T] {
@@ -96,9 +96,9 @@ func (t *stateTopic[T]) receive(in input) error {
 	}
 	switch {
 	case d == t.served:
-	case in.restarts() || d.version() > t.served.version() || t.orphaned && !in.late && in.At.Sub(t.received) > maxLead:
-		t.served, t.orphaned = d, false
-	case t.orphaned:
+	case in.restarts() || d.version() > t.served.version() || t.servedIsLost && !in.late && in.At.Sub(t.received) > maxLead:
+		t.served, t.servedIsLost = d, false
+	case t.servedIsLost:
 		t.adopt(d)
 		return nil
 	default:
@@ -116,17 +116,17 @@ func (t *stateTopic[T]) receive(in input) error {
 
 func (t *stateTopic[T]) follow(i int) {
 	if d := t.copies[i]; d != nil && d != t.served {
-		t.orphaned = true
+		t.servedIsLost = true
 		t.adopt(d)
 	}
 }
 
-// adopt serves a state in place of an orphan, if it is as new.
+// adopt serves d in place of a lost copy's state, unless d is older.
 func (t *stateTopic[T]) adopt(d stateDecoder[T]) {
 	if d.version() < t.served.version() {
 		return
 	}
-	t.served, t.orphaned = d, false
+	t.served, t.servedIsLost = d, false
 	if d.version() == 0 && t.fault == nil { // there is no telling whether it is the same state
 		t.publish(0, nil)
 	}
@@ -142,8 +142,8 @@ type rawTopic struct {
 
 func (t *rawTopic) attach(m *merger) {
 	t.fanout.attach(m)
-	for i := range m.sources {
-		if m.sources[i].phase == serving && !m.sources[otherCopy(i)].current() || m.sources[i].current() {
+	for i := range m.states {
+		if m.states[i].phase == serving && !m.states[otherCopy(i)].current() || m.states[i].current() {
 			t.following, t.fault = i, m.status.Err
 		}
 	}

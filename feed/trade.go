@@ -34,11 +34,11 @@ func (t Trade) Price() decimal.Decimal { return t.Market.Price(t.Ticks.Price) }
 // Size returns the trade's size.
 func (t Trade) Size() decimal.Decimal { return t.Market.Size(t.Ticks.Size) }
 
-func (t *Trade) mark() tradeMark { return markOf(t.ID, t.Time) }
+func (t *Trade) position() tradePosition { return positionOf(t.ID, t.Time) }
 
 type tradeDecoder struct {
 	market *model.Market
-	tape   tape
+	seen   tradeDedup
 	json   jx.Decoder
 }
 
@@ -47,14 +47,14 @@ func (t *tradeDecoder) decode(in input, trades []Trade) ([]Trade, error) {
 	if err != nil || len(trades) == 0 {
 		return trades, err
 	}
-	oldest, news := trades[0].mark(), trades[:0]
+	oldest, news := trades[0].position(), trades[:0]
 	for i := range trades {
-		if t.tape.add(trades[i].mark()) {
+		if t.seen.add(trades[i].position()) {
 			news = append(news, trades[i])
 		}
 	}
 	if in.restarts() {
-		t.tape.raiseFloor(oldest) // anything older would come out of order
+		t.seen.raiseFloor(oldest) // anything older would come out of order
 	}
 	return news, nil
 }
@@ -63,9 +63,9 @@ func (t *tradeDecoder) decode(in input, trades []Trade) ([]Trade, error) {
 func (t *tradeDecoder) continues(snapshot input) bool {
 	trades, err := t.read(snapshot, nil)
 	if len(trades) == 0 {
-		return err == nil && t.tape.highest == 0
+		return err == nil && t.seen.highest == 0
 	}
-	return err == nil && t.tape.has(trades[0].mark())
+	return err == nil && t.seen.has(trades[0].position())
 }
 
 // read appends all of a frame's trades, oldest first.

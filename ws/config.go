@@ -31,9 +31,9 @@ type Config struct {
 	// Handle gets every frame in order, on the socket's reader. It must not wait, write or call
 	// [Conn.Close], and must copy whatever bytes it keeps.
 	Handle func(*Conn, Frame)
-	// Stale, if set, is told when the socket stops being current, with [ErrSilent] or [ErrLagging],
-	// and with nil when it has caught up. Frames go on coming meanwhile, and none is lost. It has
-	// Handle's restrictions, and may run while Handle does. Only with it is a busy socket watched closely.
+	// Stale, if set, is called with [ErrSilent] or [ErrLagging] when the socket stops being current, and with
+	// nil when it has caught up. Frames keep coming meanwhile, and none is lost. It has Handle's restrictions,
+	// and may run while Handle does. Without it, timestamps and short silences are not watched.
 	Stale func(*Conn, error)
 	// Patience is how soon the socket is stale, and how soon it is given up.
 	Patience Patience
@@ -47,8 +47,8 @@ type Config struct {
 	Header http.Header
 	// MaxFrame is the most bytes in a frame. A larger one closes the socket with [ErrTooLarge].
 	MaxFrame int64
-	// SkipLarge spares the socket if such a frame names its channel. The frame is then [Malformed],
-	// with ErrTooLarge and no Data.
+	// SkipLarge keeps the socket open if such a frame names its channel. The frame is then [Malformed], with
+	// ErrTooLarge and no Data.
 	SkipLarge bool
 	// WriteTimeout is how long a write may take before the socket is given up.
 	WriteTimeout time.Duration

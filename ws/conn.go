@@ -40,16 +40,16 @@ type Conn struct {
 	running sync.WaitGroup
 	done    chan struct{}
 
-	turn     chan struct{} // held while writing; a channel, so that writers go in order and can give up
-	retiring chan struct{} // gets a value when the venue announces a shutdown
-	pulse    pulse
-	ledger   ledger
+	writing   chan struct{} // held while writing; a channel, so that writers go in order and can give up
+	retiring  chan struct{} // gets a value when the venue announces a shutdown
+	keepalive keepalive
+	requests  requestTable
 }
 
 func newConn(socket *websocket.Conn, cfg Config) *Conn {
 	c := &Conn{
 		cfg: cfg, budget: cfg.Account.Budget(), socket: socket,
-		done: make(chan struct{}), turn: make(chan struct{}, 1), retiring: make(chan struct{}, 1),
+		done: make(chan struct{}), writing: make(chan struct{}, 1), retiring: make(chan struct{}, 1),
 	}
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	c.listenForPings()
@@ -84,22 +84,22 @@ func (c *Conn) Drop(reason error) {
 	conn.Close()
 }
 
-// Close says goodbye, ends the socket with [ErrClosed] and waits for [Conn.Done].
+// Close sends a close frame, ends the socket with [ErrClosed] and waits for [Conn.Done].
 func (c *Conn) Close() {
 	if c.Err() == nil {
 		c.end(ErrClosed)
-		goodbye := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
-		_ = c.socket.WriteControl(websocket.CloseMessage, goodbye, time.Now().Add(closeTimeout)) // a courtesy
+		message := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
+		_ = c.socket.WriteControl(websocket.CloseMessage, message, time.Now().Add(closeTimeout)) // best effort
 	}
 	c.Drop(ErrClosed)
 	<-c.done
 }
 
-// Write sends a frame without pacing it, so the caller must hold its budget. Frames leave in the
+// Write sends a frame without pacing it, so the caller must already have a permit for it. Frames leave in the
 // order of the calls, and none waits for a reply: replies go to [Config.Handle] as [TxReply].
 //
-// The context bounds only the wait behind other writes. An error matches [model.ErrNotSent] if
-// nothing left. Otherwise it matches [model.ErrUnknown], and the socket has ended.
+// The context bounds only the wait behind other writes. An error matches [model.ErrNotSent] if nothing was
+// written. Otherwise it matches [model.ErrUnknown], and the socket has ended.
 func (c *Conn) Write(ctx context.Context, frame []byte) error {
 	return c.write(ctx, websocket.TextMessage, frame, nil)
 }
@@ -107,8 +107,8 @@ func (c *Conn) Write(ctx context.Context, frame []byte) error {
 // write calls commit, if there is one, when the frame is next to leave. An error from it stops the frame.
 func (c *Conn) write(ctx context.Context, messageType int, data []byte, commit func() error) error {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.writing <- struct{}{}:
+		defer func() { <-c.writing }()
 	case <-ctx.Done():
 	case <-c.alive.Done():
 	}
@@ -120,7 +120,7 @@ func (c *Conn) write(ctx context.Context, messageType int, data []byte, commit f
 		return model.NotSent(err)
 	}
 	now := time.Now()
-	c.pulse.wrote.Store(int64(now.Sub(c.pulse.opened)))
+	c.keepalive.wrote.Store(int64(now.Sub(c.keepalive.opened)))
 	_ = c.socket.SetWriteDeadline(now.Add(c.cfg.WriteTimeout)) // gorilla only stores it
 	if err := c.socket.WriteMessage(messageType, data); err != nil {
 		c.Drop(fmt.Errorf("write: %w", err))
@@ -177,12 +177,12 @@ func (c *Conn) receive(f Frame) {
 	switch f.Kind {
 	case Throttle:
 		c.cfg.Account.Report(f.Err) // first, so that the pause begins before the slot is free
-		answered = c.ledger.answer(f)
+		answered = c.requests.answer(f)
 	case Snapshot, Unsubscribed, ChannelError:
-		answered = c.ledger.answer(f)
+		answered = c.requests.answer(f)
 	case Malformed:
 		if errors.Is(f.Err, ErrTooLarge) { // it may be the snapshot that a subscribe waits for
-			answered = c.ledger.answer(f)
+			answered = c.requests.answer(f)
 		}
 	case TxReply:
 		// The anonymous account cannot send, so on its socket the refusal is some other account's.
@@ -190,12 +190,12 @@ func (c *Conn) receive(f Frame) {
 			c.cfg.Account.Report(f.Err)
 		}
 	case Ping:
-		offer(c.pulse.textPings, struct{}{})
+		offer(c.keepalive.textPings, struct{}{})
 	case Shutdown:
 		offer(c.retiring, struct{}{})
 	}
 	c.cfg.Handle(c, f)
-	c.conclude(answered)
+	c.resendOrFinish(answered)
 }
 
 // offer sends v unless the channel is full.

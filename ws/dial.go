@@ -20,8 +20,8 @@ const (
 	bufferSize       = 32 << 10 // a batch of transactions leaves in one piece
 )
 
-// Dial waits for the account's budget and opens a socket, which the caller must Close. The context
-// bounds only the dial. A refused handshake is a [*model.Error], which the budget has heard of.
+// Dial waits for the account's budget and opens a socket, which the caller must Close. The context bounds only
+// the dial. A refused handshake is a [*model.Error], and has already been reported to the budget.
 func Dial(ctx context.Context, cfg Config) (*Conn, error) {
 	if err := cfg.Validate(); err != nil {
 		return nil, err

@@ -55,16 +55,16 @@ func Keep(ctx context.Context, cfg Config, notify func(Event)) error {
 		return err
 	}
 	var (
-		turn     sync.Mutex
-		retirees sync.WaitGroup
+		notifying sync.Mutex
+		retiring  sync.WaitGroup
 	)
 	announce := func(e Event) {
-		turn.Lock()
-		defer turn.Unlock()
+		notifying.Lock()
+		defer notifying.Unlock()
 		notify(e)
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	defer retirees.Wait()
+	defer retiring.Wait()
 	defer cancel()
 
 	redial := backoff.ExponentialBackOff{
@@ -85,7 +85,7 @@ func Keep(ctx context.Context, cfg Config, notify func(Event)) error {
 		}
 		announce(Event{Kind: Opened, Conn: c})
 		c.start()
-		seeOut := func() {
+		awaitClose := func() {
 			select {
 			case <-c.Done():
 			case <-ctx.Done():
@@ -96,20 +96,20 @@ func Keep(ctx context.Context, cfg Config, notify func(Event)) error {
 		select {
 		case <-c.retiring:
 			announce(Event{Kind: Retiring, Conn: c})
-			retirees.Go(seeOut)
+			retiring.Go(awaitClose)
 		case <-c.Done():
-			seeOut()
+			awaitClose()
 		case <-ctx.Done():
-			seeOut()
+			awaitClose()
 		}
-		if time.Since(c.pulse.opened) >= healthyAge {
+		if time.Since(c.keepalive.opened) >= healthyAge {
 			redial.Reset()
 		}
 	}
 	return context.Cause(ctx)
 }
 
-// sleep reports whether ctx outlasted d.
+// sleep waits for d, and reports false if ctx ended first.
 func sleep(ctx context.Context, d time.Duration) bool {
 	if d > 0 {
 		select {

@@ -15,106 +15,110 @@ import (
 
 const retryPause = time.Second
 
-// pulse is what a Conn's reader, writers and watcher share about its liveness.
-type pulse struct {
-	// Config.Stale runs under mu and takes its owner's locks, so what the owner and the writers
-	// touch is atomic. The two times count from when the socket opened.
+// keepalive is what a Conn's reader, writers and watcher share about its liveness.
+type keepalive struct {
+	// These three are atomic because Config.Stale runs under mu and takes the caller's own locks. Code that
+	// holds those locks, and writers, must therefore not need mu. The two times are durations since the socket
+	// opened: of the latest write, and the value of [Conn.AsOf].
 	wrote, handled atomic.Int64
 	probe          atomic.Bool
-	wake           chan struct{} // has the watcher look at its deadlines again
+	wake           chan struct{} // makes the watcher check its deadlines again
 
 	mu sync.Mutex
 	liveness
-	pingCost *budget.Frame // of the latest ping
+	pingPermit *budget.Frame // of the latest ping
 
-	// The venue's unanswered pings. Those that come while one waits share its pong.
+	// The venue's unanswered pings. Pings that arrive while one is waiting are answered by the same pong.
 	textPings    chan struct{}
 	controlPings chan string
 }
 
-// Probe has the socket pinged, so that it is soon stale and then given up if it is dead. It is for
-// a caller with reason to doubt the socket. It never waits, and calls close together share a ping.
+// Probe pings the socket. If it is dead, it soon becomes stale and is then closed. Probe never waits, and
+// calls close together share a ping.
 func (c *Conn) Probe() {
-	c.pulse.probe.Store(true)
-	offer(c.pulse.wake, struct{}{})
+	c.keepalive.probe.Store(true)
+	offer(c.keepalive.wake, struct{}{})
 }
 
-// AsOf returns the latest time for which it is known that all the venue had sent by then has been
-// handled. On a quiet socket that is when it was last pinged.
-func (c *Conn) AsOf() time.Time { return c.pulse.opened.Add(time.Duration(c.pulse.handled.Load())) }
+// AsOf returns how far the socket is known to have got: every frame that the venue sent before that time has
+// been handled. On a quiet socket it is the time of the last ping that was answered.
+func (c *Conn) AsOf() time.Time {
+	return c.keepalive.opened.Add(time.Duration(c.keepalive.handled.Load()))
+}
 
-// Lag returns how far the socket ran behind the venue, by the latest frame or pong that showed it.
-// Do not call it from [Config.Stale], or under a lock that that takes.
+// Lag returns how far the socket runs behind the venue, as of the latest timestamp or pong. Do not call it
+// from [Config.Stale], or while holding a lock that Config.Stale takes.
 func (c *Conn) Lag() time.Duration {
-	c.pulse.mu.Lock()
-	defer c.pulse.mu.Unlock()
-	return c.pulse.lag
+	c.keepalive.mu.Lock()
+	defer c.keepalive.mu.Unlock()
+	return c.keepalive.lag
 }
 
 func (c *Conn) listenForPings() {
-	p := &c.pulse
-	p.liveness, p.wake = newLiveness(c.cfg.Patience, time.Now()), make(chan struct{}, 1)
-	p.textPings, p.controlPings = make(chan struct{}, 1), make(chan string, 1)
+	k := &c.keepalive
+	k.liveness, k.wake = newLiveness(c.cfg.Patience, time.Now()), make(chan struct{}, 1)
+	k.textPings, k.controlPings = make(chan struct{}, 1), make(chan string, 1)
 	c.socket.SetPingHandler(func(payload string) error {
 		c.beforeFrame(Frame{At: time.Now()})
-		offer(p.controlPings, payload)
+		offer(k.controlPings, payload)
 		return nil
 	})
 }
 
-// beforeFrame takes a frame's evidence. A frame that is late makes the socket stale before it is handled.
+// beforeFrame updates the socket's liveness with a frame. If the frame is late, the socket becomes stale
+// before the frame is handled.
 func (c *Conn) beforeFrame(f Frame) (wasStale bool, asOf time.Time) {
-	p := &c.pulse
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	busy, ping := p.busy, p.ping
-	p.heard = f.At
+	k := &c.keepalive
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	busy, ping := k.busy, k.ping
+	k.lastRead = f.At
 	switch {
-	case f.Kind == Pong && p.notePong(f.At):
-		p.pingCost.Answered()
-		p.handled.Store(int64(p.asOf.Sub(p.opened))) // a pong has no content to wait for
+	case f.Kind == Pong && k.notePong(f.At):
+		k.pingPermit.Answered()
+		k.handled.Store(int64(k.asOf.Sub(k.opened))) // at once, since a pong has no content to handle
 	case f.Kind == Throttle:
-		p.noteThrottle()
+		k.noteThrottle()
 	case carriesData(f.Kind) && c.cfg.Stale != nil:
 		if stamp := f.Timestamp(); !stamp.IsZero() {
-			p.noteStamp(f.At, stamp)
+			k.noteStamp(f.At, stamp)
 		}
 		if f.Kind == Update {
-			p.noteUpdate(f.At)
+			k.noteUpdate(f.At)
 		}
 	}
-	// Any other frame only puts the deadlines off, which the watcher finds when it wakes.
-	if p.lag >= p.unusualLag() || p.busy != busy || p.ping != ping {
+	// The watcher is woken only if a deadline may have come nearer. Most frames just put them off.
+	if k.lag >= k.unusualLag() || k.busy != busy || k.ping != ping {
 		c.checkStale(f.At)
-		offer(p.wake, struct{}{})
+		offer(k.wake, struct{}{})
 	}
-	return p.stale != nil, p.asOf
+	return k.stale != nil, k.asOf
 }
 
-// afterFrame publishes what a frame proved, now that it has been handled.
+// afterFrame advances [Conn.AsOf] and may end staleness, which is safe only once the frame has been handled.
 func (c *Conn) afterFrame(at time.Time, wasStale bool, asOf time.Time) {
-	p := &c.pulse
-	p.handled.Store(int64(asOf.Sub(p.opened)))
+	k := &c.keepalive
+	k.handled.Store(int64(asOf.Sub(k.opened)))
 	if !wasStale {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.turnCurrent(at) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.becomeCurrent(at) {
 		c.reportStale()
-		offer(p.wake, struct{}{})
+		offer(k.wake, struct{}{})
 	}
 }
 
 func (c *Conn) checkStale(now time.Time) {
-	if c.pulse.turnStale(now) {
+	if c.keepalive.becomeStale(now) {
 		c.reportStale()
 	}
 }
 
 func (c *Conn) reportStale() {
 	if c.cfg.Stale != nil && c.Err() == nil {
-		c.cfg.Stale(c, c.pulse.stale)
+		c.cfg.Stale(c, c.keepalive.stale)
 	}
 }
 
@@ -123,55 +127,55 @@ func (c *Conn) watch() {
 	timer := time.NewTimer(keepaliveAfter)
 	defer timer.Stop()
 	for c.Err() == nil {
-		if next := c.meetDeadlines(time.Now()); !next.IsZero() {
+		if next := c.checkDeadlines(time.Now()); !next.IsZero() {
 			timer.Reset(time.Until(next))
 		}
 		select {
 		case <-timer.C:
-		case <-c.pulse.wake:
+		case <-c.keepalive.wake:
 		case <-c.alive.Done():
 		}
 	}
 }
 
-func (c *Conn) meetDeadlines(now time.Time) (next time.Time) {
-	p := &c.pulse
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.spoke = p.opened.Add(time.Duration(p.wrote.Load()))
-	if p.ping == noPing && p.probe.Swap(false) { // a ping that has already left proves too little
-		p.wantPing()
+func (c *Conn) checkDeadlines(now time.Time) (next time.Time) {
+	k := &c.keepalive
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.lastWrite = k.opened.Add(time.Duration(k.wrote.Load()))
+	if k.ping == noPing && k.probe.Swap(false) { // a probe needs a new ping, not one that has already left
+		k.wantPing()
 	}
 	c.checkStale(now)
-	if passed(p.deadAt(), now) {
-		c.Drop(cmp.Or(p.stale, ErrSilent))
-	} else if passed(p.pingAt(), now) {
-		p.ping = pingQueued
-		due := p.quietSince().Add(keepaliveDue)
-		if routine := passed(p.quietSince().Add(keepaliveAfter), now); !routine && c.budget.Banned() {
-			due = now // the firewall does not see an open socket, whose streams would be stale for the whole ban
+	if passed(k.deadAt(), now) {
+		c.Drop(cmp.Or(k.stale, ErrSilent))
+	} else if passed(k.pingAt(), now) {
+		k.ping = pingQueued
+		due := k.quietSince().Add(keepaliveDue)
+		if routine := passed(k.quietSince().Add(keepaliveAfter), now); !routine && c.budget.Banned() {
+			due = now // a ban does not affect an open socket, and waiting it out would leave the streams stale
 		}
 		c.running.Go(func() { c.sendKeepalive(due, websocket.TextMessage, `{"type":"ping"}`, c.pingLeaving) })
 	}
-	return p.next()
+	return k.next()
 }
 
 func (c *Conn) pingLeaving(cost *budget.Frame) {
-	p := &c.pulse
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.notePing(time.Now())
-	p.pingCost = cost
-	p.probe.Store(false)
-	offer(p.wake, struct{}{})
+	k := &c.keepalive
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.notePing(time.Now())
+	k.pingPermit = cost
+	k.probe.Store(false)
+	offer(k.wake, struct{}{})
 }
 
 func (c *Conn) answerPings() {
 	for {
 		select {
-		case <-c.pulse.textPings:
+		case <-c.keepalive.textPings:
 			c.sendKeepalive(time.Now(), websocket.TextMessage, `{"type":"pong"}`, nil)
-		case payload := <-c.pulse.controlPings:
+		case payload := <-c.keepalive.controlPings:
 			c.sendKeepalive(time.Now(), websocket.PongMessage, payload, nil)
 		case <-c.alive.Done():
 			return

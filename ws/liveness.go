@@ -8,7 +8,7 @@ import (
 
 const (
 	keepaliveAfter = 30 * time.Second // of quiet in either direction
-	keepaliveDue   = 50 * time.Second // from then on a ping ignores pauses: the venue drops an idle socket at 60 s
+	keepaliveDue   = 50 * time.Second // after this much quiet a ping ignores the budget's pauses, since the venue drops an idle socket at 60 s
 	maxStaleTime   = time.Minute      // a socket that has not caught up by then is given up
 
 	// Updates closer together than this count as one, so that a single burst does not make a socket busy.
@@ -38,41 +38,42 @@ func (p Patience) unusualGap() time.Duration { return p.Silence / 2 }
 // unusualLag is the lag that gets a socket pinged. A stale socket must get below it to be current again.
 func (p Patience) unusualLag() time.Duration { return p.Lag - p.Lag/4 }
 
-// liveness works out how far a socket can be trusted. It has no timers and does no I/O.
+// liveness works out whether a socket is current. It has no timers and does no I/O.
 //
-// Frames come in order, so a pong proves that everything sent before its ping has been read. Between
-// pongs, the frames' own timestamps carry that proof forward. They are only ever compared with one
-// another, and each pong calibrates them again, so the venue's clock may be wrong and may jump.
+// Frames come in order, so a pong proves that everything sent before its ping has been read. Between pongs,
+// the frames' own timestamps show how far the socket has got. Timestamps are only compared with one another,
+// and each pong calibrates them again, so the venue's clock may be wrong and may jump.
 type liveness struct {
 	Patience
-	opened, heard, spoke time.Time
-	asOf                 time.Time // all that the venue sent until then has been read
+	opened, lastRead, lastWrite time.Time
+	asOf                        time.Time // all that the venue sent until then has been read
 
-	// A frame's transit is its arrival less its timestamp: its delay, plus the difference of the clocks.
+	// A frame's transit is its arrival time minus its timestamp. That is its delay plus the offset between the
+	// two clocks. bestTransit estimates the transit of a frame with no delay, so the lag is the difference.
 	transit, bestTransit time.Duration
 	stamps               stampState
 	lag                  time.Duration // of the latest frame that showed it
 
-	// Each update adds an unusualGap of credit, which runs down with time. A socket is busy while
-	// it builds credit up, which is when such a gap would be unusual for it.
+	// A socket is busy while its updates average less than an unusualGap apart, so that silence means trouble.
+	// To measure that, each update adds an unusualGap of credit, and the credit runs down with time.
 	updated, creditUntil, busySince time.Time
 	busy                            bool
 
 	pongLag  time.Duration // the round trip of the latest ping that was answered
 	pinged   time.Time
 	ping     pingState
-	pongsDue int // more than one if a ping was taken for lost
+	pongsDue int // more than one if a ping was thought lost and sent again
 
 	stale      error // why the socket is not current, or nil
 	staleSince time.Time
 }
 
-// stampState is what the frames' timestamps are good for.
+// stampState says whether the frames' timestamps can be used to measure lag.
 type stampState uint8
 
 const (
 	unstamped    stampState = iota
-	uncalibrated            // the first may have been late, and only a pong can say by how much
+	uncalibrated            // the first stamped frame may itself have been late, and only a pong can say by how much
 	calibrated
 )
 
@@ -86,7 +87,7 @@ const (
 )
 
 func newLiveness(p Patience, now time.Time) liveness {
-	return liveness{Patience: p, opened: now, heard: now, spoke: now, asOf: now}
+	return liveness{Patience: p, opened: now, lastRead: now, lastWrite: now, asOf: now}
 }
 
 // noteUpdate counts an update towards being busy.
@@ -104,7 +105,7 @@ func (l *liveness) noteUpdate(at time.Time) {
 
 // noteStamp takes the timestamp of a frame that arrived at a time.
 func (l *liveness) noteStamp(at, stamp time.Time) {
-	l.transit = at.Sub(l.opened) - stamp.Sub(l.opened) // the first is monotonic, so our own clock may jump too
+	l.transit = at.Sub(l.opened) - stamp.Sub(l.opened) // at.Sub(l.opened) is monotonic, so our own clock may jump too
 	if l.stamps != calibrated && at.Sub(l.asOf) >= l.unusualGap() {
 		l.stamps = uncalibrated
 		l.wantPing()
@@ -115,7 +116,7 @@ func (l *liveness) noteStamp(at, stamp time.Time) {
 	}
 	lag := l.transit - l.bestTransit
 	if lag > at.Sub(l.asOf)+stampSlack {
-		l.wantPing() // no delay can make a frame older than those before it, so the venue's clock went back
+		l.wantPing() // it seems older than frames before it, so the venue's clock must have gone back
 		return
 	}
 	l.lag, l.asOf = lag, later(l.asOf, at.Add(-lag))
@@ -126,14 +127,14 @@ func (l *liveness) noteStamp(at, stamp time.Time) {
 
 func (l *liveness) notePing(at time.Time) {
 	if at.Sub(l.pinged) >= keepaliveAfter {
-		l.pongsDue = 0 // any such ping was lost indeed
+		l.pongsDue = 0 // no pong comes this late
 	}
 	l.ping, l.pinged = pingAwaited, at
 	l.pongsDue++
 }
 
-// notePong reports whether a pong is taken for the answer to the latest ping. Pongs do not say which
-// ping they answer, so one that was taken for it too soon is put right by the next.
+// notePong records a pong, and reports whether it counts as the answer to the latest ping. Pongs do not say
+// which ping they answer. If an older ping's pong is mistaken for it, the next pong corrects the lag.
 func (l *liveness) notePong(at time.Time) bool {
 	if l.pongsDue == 0 {
 		return false
@@ -150,9 +151,9 @@ func (l *liveness) notePong(at time.Time) bool {
 	return true
 }
 
-// calibrate takes the latest frame to have been as late as the pong that has just come. Around a
-// slow pong that can be far off, since a backlog arrives all at once. Such a pong may therefore make
-// later frames look older, and never newer.
+// calibrate sets bestTransit, on the assumption that the latest frame was as late as the pong that has just
+// come. Around a slow pong that can be far off, since a backlog arrives all at once. So there it may only make
+// later frames look older, never newer.
 func (l *liveness) calibrate() {
 	best := l.transit - l.lag
 	if l.stamps == calibrated && max(l.lag, l.pongLag) >= l.unusualLag() {
@@ -163,7 +164,8 @@ func (l *liveness) calibrate() {
 	}
 }
 
-// noteThrottle takes a refusal that names no frame, and so may be the only answer that a ping gets.
+// noteThrottle asks for another ping if one is unanswered. A throttle does not say which frame it refused, so
+// it may have been that ping.
 func (l *liveness) noteThrottle() {
 	if l.ping == pingAwaited {
 		l.ping = pingWanted
@@ -177,7 +179,7 @@ func (l *liveness) wantPing() {
 }
 
 // quietSince is when the socket last carried something both ways.
-func (l *liveness) quietSince() time.Time { return earlier(l.heard, l.spoke) }
+func (l *liveness) quietSince() time.Time { return earlier(l.lastRead, l.lastWrite) }
 
 // The deadlines below are the zero time if there is none.
 
@@ -187,9 +189,9 @@ func (l *liveness) pingAt() time.Time {
 	case l.ping == pingQueued || l.ping == pingAwaited:
 		return time.Time{}
 	case l.ping == pingWanted || l.stale != nil || l.lag >= l.unusualLag():
-		at = l.heard
+		at = l.lastRead
 	case l.busy:
-		at = earlier(at, earlier(l.heard.Add(l.unusualGap()), l.asOf.Add(l.unusualLag())))
+		at = earlier(at, earlier(l.lastRead.Add(l.unusualGap()), l.asOf.Add(l.unusualLag())))
 	}
 	return later(at, l.pinged.Add(l.unusualGap()))
 }
@@ -197,9 +199,9 @@ func (l *liveness) pingAt() time.Time {
 func (l *liveness) silentAt() time.Time {
 	switch {
 	case l.busy:
-		return l.heard.Add(l.Silence)
+		return l.lastRead.Add(l.Silence)
 	case l.ping == pingAwaited:
-		return later(l.heard, l.pinged).Add(l.Silence)
+		return later(l.lastRead, l.pinged).Add(l.Silence)
 	}
 	return time.Time{}
 }
@@ -207,7 +209,7 @@ func (l *liveness) silentAt() time.Time {
 func (l *liveness) laggingAt() (at time.Time) {
 	switch {
 	case l.lag >= l.Lag:
-		return l.heard
+		return l.lastRead
 	case l.lag >= l.unusualLag():
 		return l.asOf.Add(l.Lag)
 	case l.busy:
@@ -221,7 +223,7 @@ func (l *liveness) laggingAt() (at time.Time) {
 
 func (l *liveness) deadAt() (at time.Time) {
 	if l.ping == pingAwaited {
-		at = later(l.heard, l.pinged).Add(l.Pong)
+		at = later(l.lastRead, l.pinged).Add(l.Pong)
 	}
 	if l.stale != nil {
 		at = earlier(at, l.staleSince.Add(max(maxStaleTime, l.Pong)))
@@ -238,8 +240,8 @@ func (l *liveness) next() time.Time {
 	return at
 }
 
-// turnStale reports whether the socket has just become stale.
-func (l *liveness) turnStale(now time.Time) bool {
+// becomeStale reports whether the socket has just become stale.
+func (l *liveness) becomeStale(now time.Time) bool {
 	switch {
 	case l.stale != nil:
 		return false
@@ -254,8 +256,8 @@ func (l *liveness) turnStale(now time.Time) bool {
 	return true
 }
 
-// turnCurrent reports whether the socket has just caught up.
-func (l *liveness) turnCurrent(now time.Time) bool {
+// becomeCurrent reports whether the socket has just caught up.
+func (l *liveness) becomeCurrent(now time.Time) bool {
 	if l.stale == nil || max(now.Sub(l.asOf), l.lag) >= l.unusualLag() {
 		return false
 	}

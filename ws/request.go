@@ -51,38 +51,38 @@ type Request struct {
 // A frame that the venue throttles is sent again for as long as ctx lasts. Ending ctx withdraws a
 // frame that is waiting, at no cost; one that is written keeps its slot until its answer.
 func (c *Conn) Request(ctx context.Context, r Request) error {
-	e := &entry{Request: r, ctx: ctx, key: Key(r.Channel)}
-	c.ledger.begin(e)
-	err := c.send(e)
+	p := &pendingRequest{Request: r, ctx: ctx, key: Key(r.Channel)}
+	c.requests.begin(p)
+	err := c.send(p)
 	if err != nil {
-		c.ledger.forget(e)
+		c.requests.forget(p)
 	}
 	return err
 }
 
-// send returns nil once the entry is in the ledger, which from then on concludes it.
-func (c *Conn) send(e *entry) error {
-	ctx, cancel := context.WithCancelCause(e.ctx)
+// send returns nil once the request is in the table. From then on the table sees that Done is called.
+func (c *Conn) send(p *pendingRequest) error {
+	ctx, cancel := context.WithCancelCause(p.ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(c.alive, func() { cancel(c.Err()) })()
 
-	slot, err := c.budget.Frame(ctx, e.Priority)
+	slot, err := c.budget.Frame(ctx, p.Priority)
 	if err != nil {
 		if ended := c.Err(); ended != nil {
 			return model.NotSent(ended)
 		}
 		return err
 	}
-	frame, err := e.encode(ctx)
+	frame, err := p.encode(ctx)
 	if err != nil {
 		slot.Rollback()
 		return model.NotSent(err)
 	}
 	err = c.write(ctx, websocket.TextMessage, frame, func() error {
-		if e.Sent != nil {
-			e.Sent()
+		if p.Sent != nil {
+			p.Sent()
 		}
-		return c.enter(e, slot)
+		return c.track(p, slot)
 	})
 	if errors.Is(err, model.ErrNotSent) {
 		slot.Rollback()
@@ -115,44 +115,44 @@ func (r Request) encode(ctx context.Context) ([]byte, error) {
 	return e.Bytes(), nil
 }
 
-// enter puts an entry in the ledger and starts its deadline.
-func (c *Conn) enter(e *entry, slot *budget.Frame) error {
-	return c.ledger.add(e, slot, func(seq uint64) *time.Timer {
+// track adds a request to the table and starts its timeout.
+func (c *Conn) track(p *pendingRequest, slot *budget.Frame) error {
+	return c.requests.add(p, slot, func(seq uint64) *time.Timer {
 		return time.AfterFunc(c.budget.AnswerTimeout(), func() {
-			if expired := c.ledger.expire(seq, &c.running); expired != nil {
+			if expired := c.requests.expire(seq, &c.running); expired != nil {
 				defer c.running.Done()
 				c.Probe() // the socket may be the cause
-				c.conclude(expired)
+				c.resendOrFinish(expired)
 			}
 		})
 	})
 }
 
-// conclude resends the throttled requests and reports the rest.
-func (c *Conn) conclude(outcomes []outcome) {
+// resendOrFinish resends the throttled requests and reports the rest.
+func (c *Conn) resendOrFinish(outcomes []outcome) {
 	for _, o := range outcomes {
 		if !errors.Is(o.err, model.ErrThrottled) {
-			c.finish(o.entry, o.err)
+			c.finish(o.request, o.err)
 			continue
 		}
 		c.running.Go(func() {
-			if err := c.send(o.entry); err != nil {
-				c.finish(o.entry, cmp.Or(c.closed(), err))
+			if err := c.send(o.request); err != nil {
+				c.finish(o.request, cmp.Or(c.closed(), err))
 			}
 		})
 	}
 }
 
 func (c *Conn) abandonRequests() {
-	for _, e := range c.ledger.close() {
-		c.finish(e, c.closed())
+	for _, p := range c.requests.close() {
+		c.finish(p, c.closed())
 	}
 }
 
-func (c *Conn) finish(e *entry, err error) {
-	c.ledger.forget(e)
-	if e.Done != nil {
-		e.Done(err)
+func (c *Conn) finish(p *pendingRequest, err error) {
+	c.requests.forget(p)
+	if p.Done != nil {
+		p.Done(err)
 	}
 }
 

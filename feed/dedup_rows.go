@@ -11,76 +11,78 @@ import (
 const (
 	// serverSkew is how much later than another a server may send the same row.
 	serverSkew = 5 * time.Second
-	// maxEchoAge is longer than a socket can be behind without being given up.
-	maxEchoAge = 2 * time.Minute
+	// maxRepeatAge is longer than a socket can be behind without being given up.
+	maxRepeatAge = 2 * time.Minute
 )
 
-// echoes merges two copies of rows that have no sequence number. The first copy to bring a row
-// serves it, and the other then owes an echo of it, which is dropped when it comes.
-type echoes[T any] struct {
-	// same says whether two servers mean the same row. The default is that it is equal throughout.
+// rowDedup merges two copies of rows that have no sequence number. A row is served by the first copy to bring
+// it. It is then expected from the other copy, and dropped when it comes.
+type rowDedup[T any] struct {
+	// same reports whether two servers mean the same row. The default compares every field.
 	same func(a, b *T) bool
 	// newer, if set, says whether a is a later state than b of the same thing. It keeps a state
 	// that one server skipped from being served out of turn.
-	newer  func(a, b *T) bool
-	owed   [maxCopies][]echo[T]
-	served []echo[T] // lately, by either copy
+	newer    func(a, b *T) bool
+	expected [maxCopies][]servedRow[T]
+	served   []servedRow[T] // the rows that either copy served within maxRepeatAge
 }
 
-type echo[T any] struct {
+type servedRow[T any] struct {
 	row *T
 	at  time.Time
 }
 
-// sift returns the rows of a frame that the other copy has not served.
-func (e *echoes[T]) sift(in input, rows []T) []T {
+// dropRepeats returns the rows of a frame that the other copy has not served.
+func (e *rowDedup[T]) dropRepeats(in input, rows []T) []T {
 	if !in.redundant {
 		return rows
 	}
-	mine, theirs := &e.owed[in.copy], &e.owed[otherCopy(in.copy)]
-	expire(theirs, in.At.Add(-maxEchoAge))
-	expire(&e.served, in.At.Add(-maxEchoAge))
+	mine, theirs := &e.expected[in.copy], &e.expected[otherCopy(in.copy)]
+	expire(theirs, in.At.Add(-maxRepeatAge))
+	expire(&e.served, in.At.Add(-maxRepeatAge))
 	switch {
 	case in.restarts():
 		*mine, *theirs, e.served = nil, nil, nil
 		return rows
 	case in.snapshot():
-		// It may bring again any row since its subscribe, even one that the socket it replaces served.
+		// A copy is joining. It may bring any row since its subscribe, even one that was served from the
+		// connection it replaces.
 		*mine = slices.Clone(e.served)
-		expire(mine, in.asked)
+		expire(mine, in.subscribedAt)
 		return nil
 	}
 	expire(mine, in.asOf.Add(-serverSkew))
 	news := rows[:0]
 	for i := range rows {
-		if !e.settle(mine, &rows[i]) && !in.early {
-			served := echo[T]{new(rows[i]), in.At}
+		if !e.isRepeat(mine, &rows[i]) && !in.early {
+			served := servedRow[T]{new(rows[i]), in.At}
 			news, *theirs, e.served = append(news, rows[i]), append(*theirs, served), append(e.served, served)
 		}
 	}
 	return news
 }
 
-// settle reports whether a row is no news, and strikes it off if it was owed.
-func (e *echoes[T]) settle(owed *[]echo[T], row *T) bool {
-	i := slices.IndexFunc(*owed, func(o echo[T]) bool {
+// isRepeat reports whether a row has been served, or is older than one that has. If the row was expected, it
+// is taken off the list.
+func (e *rowDedup[T]) isRepeat(expected *[]servedRow[T], row *T) bool {
+	i := slices.IndexFunc(*expected, func(o servedRow[T]) bool {
 		if e.same != nil {
 			return e.same(o.row, row)
 		}
 		return reflect.DeepEqual(o.row, row)
 	})
 	if i < 0 {
-		return e.newer != nil && slices.ContainsFunc(*owed, func(o echo[T]) bool { return e.newer(o.row, row) })
+		return e.newer != nil && slices.ContainsFunc(*expected, func(o servedRow[T]) bool { return e.newer(o.row, row) })
 	}
-	copy((*owed)[1:], (*owed)[:i]) // it is nearly always the first
-	*owed = (*owed)[1:]
+	copy((*expected)[1:], (*expected)[:i]) // cheap, since i is nearly always 0
+	*expected = (*expected)[1:]
 	return true
 }
 
-// expire forgets the echoes that were owed before a time.
-func expire[T any](owed *[]echo[T], before time.Time) {
-	for len(*owed) > 0 && (*owed)[0].at.Before(before) {
-		*owed = (*owed)[1:]
+// expire removes the rows that were served before a time.
+func expire[T any](expected *[]servedRow[T], before time.Time) {
+	for len(*expected) > 0 && (*expected)[0].at.Before(before) {
+		*expected = (*expected)[1:]
 	}
 }
 

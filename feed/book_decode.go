@@ -22,15 +22,15 @@ type bookUpdate struct {
 var bookUpdates = sync.Pool{New: func() any { return new(bookUpdate) }}
 
 func (u *bookUpdate) decode(data []byte, m *model.Market) error {
-	if u.decodeUsual(data, m) {
+	if u.decodeFast(data, m) {
 		u.missing, u.slow = false, false
 		return nil
 	}
-	return u.decodeAny(data, m)
+	return u.decodeGeneral(data, m)
 }
 
-// decodeAny reads a frame in any order of keys, and is the one judge of what is malformed.
-func (u *bookUpdate) decodeAny(data []byte, m *model.Market) error {
+// decodeGeneral reads a frame with its keys in any order. Only it reports a frame as malformed.
+func (u *bookUpdate) decodeGeneral(data []byte, m *model.Market) error {
 	*u = bookUpdate{bids: u.bids[:0], asks: u.asks[:0], slow: true, missing: true}
 	return decodeFrame(&u.json, data, func(d *jx.Decoder, key []byte) error {
 		if string(key) != "order_book" || d.Next() == jx.Null {
@@ -74,7 +74,7 @@ func decodeLevels(d *jx.Decoder, m *model.Market, sign int64, levels []change) (
 		if err == nil && (level.Price == 0 || level.Size < 0) { // a size that is missing is not a size of zero
 			return errors.New("a level has no price or no size")
 		}
-		levels = append(levels, change{rung: rung{sign * level.Price, level.Size}})
+		levels = append(levels, change{rankedLevel: rankedLevel{sign * level.Price, level.Size}})
 		return err
 	})
 	return levels, err

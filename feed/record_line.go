@@ -17,8 +17,8 @@ const (
 	headerStart      = `{"format":"` + recordingFormat + `"`
 )
 
-// entry is one line of a recording: a header, a frame or an event.
-type entry struct {
+// recordLine is one line of a recording: a header, a frame or an event.
+type recordLine struct {
 	Format  string `json:"format,omitzero"`
 	Version int    `json:"version,omitzero"`
 
@@ -32,9 +32,10 @@ type entry struct {
 	Event     eventKind     `json:"event,omitzero"`
 	Why       string        `json:"why,omitzero"`
 	Market    *model.Market `json:"market,omitzero"`
-	LastTrade tradeMark     `json:"last_trade,omitzero"`
+	LastTrade tradePosition `json:"last_trade,omitzero"`
 
-	// One of these may stand for the line until the recorder's goroutine encodes it.
+	// One of these is set in place of Frame. The recorder's goroutine encodes it, to keep that work off the
+	// socket's reader.
 	data []byte
 	book *Book
 }
@@ -51,8 +52,8 @@ const (
 	linesDropped  eventKind = "overflow" // the writer was too slow, and a header follows
 )
 
-// appendLine adds the entry to a buffer, as one line.
-func (e entry) appendLine(line *bytes.Buffer) error {
+// appendLine encodes the line at the end of a buffer.
+func (e recordLine) appendLine(line *bytes.Buffer) error {
 	if e.book != nil {
 		e.data = snapshotFrame(e.book)
 	}
@@ -62,7 +63,7 @@ func (e entry) appendLine(line *bytes.Buffer) error {
 	case !jx.Valid(e.data):
 		e.Text = string(e.data)
 	case bytes.IndexByte(e.data, '\n') >= 0 || bytes.IndexByte(e.data, '\r') >= 0:
-		e.Frame = e.data // which puts it on one line
+		e.Frame = e.data // encoding/json removes the line breaks
 	default:
 		verbatim = e.data
 	}
@@ -78,7 +79,7 @@ func (e entry) appendLine(line *bytes.Buffer) error {
 	return nil
 }
 
-func (e entry) frame() []byte {
+func (e recordLine) frame() []byte {
 	if e.Text != "" {
 		return []byte(e.Text)
 	}

@@ -13,15 +13,15 @@ import (
 // The property tests are seeded. Pass -rapid.seed to try others.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
-func TestLadderMatchesAMap(t *testing.T) {
+func TestSortedLevelsMatchAMap(t *testing.T) {
 	anyChange := rapid.Custom(func(t *rapid.T) change {
-		return change{rung: rung{rapid.Int64Range(-40, 400).Draw(t, "rank"), rapid.Int64Range(0, 2).Draw(t, "size")}}
+		return change{rankedLevel: rankedLevel{rapid.Int64Range(-40, 400).Draw(t, "rank"), rapid.Int64Range(0, 2).Draw(t, "size")}}
 	})
 	rapid.Check(t, func(t *rapid.T) {
-		var l ladder
+		var l sortedLevels
 		sizes := map[int64]int64{}
 		for rank, step := int64(0), rapid.Int64Range(1, 400).Draw(t, "step"); step < 100 && rank < 400; rank += step {
-			l, sizes[rank] = append(l, rung{rank, 1}), 1 // deep enough for a search to gallop
+			l, sizes[rank] = append(l, rankedLevel{rank, 1}), 1 // deep enough for a search to gallop
 		}
 		for _, changes := range rapid.SliceOfN(rapid.SliceOfN(anyChange, 0, 60), 1, 20).Draw(t, "updates") {
 			for _, c := range changes {
@@ -29,9 +29,9 @@ func TestLadderMatchesAMap(t *testing.T) {
 					delete(sizes, c.rank)
 				}
 			}
-			var want ladder
+			var want sortedLevels
 			for _, rank := range slices.Sorted(maps.Keys(sizes)) {
-				want = append(want, rung{rank, sizes[rank]})
+				want = append(want, rankedLevel{rank, sizes[rank]})
 			}
 			l = l.apply(slices.Clone(changes))
 			require.True(t, slices.Equal(want, l), "want %v, got %v", want, l)

@@ -9,20 +9,21 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// maxRareRoutes bounds the routes that an account keeps, since batches can mix types in endless ways.
-const maxRareRoutes = 256
+// maxTypeLimitedClasses bounds the classes that an account keeps, since batches can mix types in endless ways.
+const maxTypeLimitedClasses = 256
 
-// rareSend names the sends that share a route, and so a queue: their priority and sorted types.
-type rareSend struct {
+// typeLimitedSend identifies the class of a send that has types with limits of their own: by its priority,
+// transport and sorted types.
+type typeLimitedSend struct {
 	priority Priority
 	via      Via
 	types    [consts.MaxBatch]consts.TxType
 	length   int
 }
 
-// sendRoute returns the route of a send, and how many of its transactions the default limit counts.
-func (a *Account) sendRoute(p Priority, via Via, types []consts.TxType) (*route, int64, error) {
-	t := a.routes.Load()
+// sendClass returns the class of a send, and how many of its transactions the default per-type limit counts.
+func (a *Account) sendClass(p Priority, via Via, types []consts.TxType) (*class, int64, error) {
+	t := a.classes.Load()
 	switch {
 	case t.transactions == nil:
 		return nil, 0, errors.New("a transaction needs the account of its L1 address")
@@ -30,10 +31,10 @@ func (a *Account) sendRoute(p Priority, via Via, types []consts.TxType) (*route,
 		return nil, 0, fmt.Errorf("a send carries 1 to %d transactions, not %d", consts.MaxBatch, len(types))
 	}
 	var n int64
-	rare := false
+	typeLimited := false
 	for _, txType := range types {
 		if t.ownRate[txType] {
-			rare = true
+			typeLimited = true
 		} else if !t.tier.HighVolume() || !txType.Trades() {
 			n++
 		}
@@ -42,35 +43,35 @@ func (a *Account) sendRoute(p Priority, via Via, types []consts.TxType) (*route,
 		n = min(n, 1)
 	}
 	switch {
-	case rare:
-		r, err := a.rareRoute(t, rareSend{priority: p.clamped(), via: via}, types, n)
-		return r, n, err
+	case typeLimited:
+		c, err := a.typeLimitedClass(t, typeLimitedSend{priority: p.clamped(), via: via}, types, n)
+		return c, n, err
 	case n == 0:
 		return t.send[via].at(p), 0, nil
 	}
 	return t.counted[via].at(p), n, nil
 }
 
-// rareRoute returns the route of a send that carries types with limits of their own.
-func (a *Account) rareRoute(t *accountRoutes, send rareSend, types []consts.TxType, counted int64) (*route, error) {
+// typeLimitedClass returns the class of a send that carries types with limits of their own.
+func (a *Account) typeLimitedClass(t *accountClasses, send typeLimitedSend, types []consts.TxType, counted int64) (*class, error) {
 	send.length = len(types)
 	slices.Sort(send.types[:copy(send.types[:], types)])
 	a.budget.mu.Lock()
 	defer a.budget.mu.Unlock()
-	if r := t.rare[send]; r != nil {
-		return r, nil
+	if c := t.typeLimited[send]; c != nil {
+		return c, nil
 	}
-	r, err := a.openRareRoute(t, a.budget.newSendRoute(send.priority, send.via), types, counted)
-	if err == nil && len(t.rare) < maxRareRoutes {
-		t.rare[send] = r
+	c, err := a.openTypeLimitedClass(t, a.budget.newSendClass(send.priority, send.via), types, counted)
+	if err == nil && len(t.typeLimited) < maxTypeLimitedClasses {
+		t.typeLimited[send] = c
 	}
-	return r, err
+	return c, err
 }
 
-func (a *Account) openRareRoute(t *accountRoutes, r *route, types []consts.TxType, counted int64) (*route, error) {
-	t.paySend(r)
+func (a *Account) openTypeLimitedClass(t *accountClasses, c *class, types []consts.TxType, counted int64) (*class, error) {
+	t.chargeSend(c)
 	if counted > 0 {
-		t.payTransactions(r, counted)
+		t.chargeTransactions(c, counted)
 	}
 	counts := map[consts.TxType]int64{}
 	for _, txType := range types {
@@ -86,10 +87,10 @@ func (a *Account) openRareRoute(t *accountRoutes, r *route, types []consts.TxTyp
 			if count > rate.Count {
 				return nil, &ratelimit.LimitError{Limit: b.name, Reason: ratelimit.ErrBadCost}
 			}
-			r.types = append(r.types, r.pay(b, count, 0))
+			c.types = append(c.types, c.charge(b, count, 0))
 		}
 	}
-	return r, r.openForRequests()
+	return c, c.openForRequests()
 }
 
 func typeBucketName(t consts.TxType, rate consts.Rate) string {

@@ -8,8 +8,9 @@ import (
 	"github.com/paceline/paceline/ratelimit"
 )
 
-// accountRoutes are the ways of an account's requests under one set of figures.
-type accountRoutes struct {
+// accountClasses are all the classes of an account's requests, under one set of figures. A change of settings
+// replaces them together.
+type accountClasses struct {
 	tier    consts.Tier
 	ip      *Limits
 	limits  AccountLimits // resolved
@@ -21,46 +22,46 @@ type accountRoutes struct {
 	sends        *bucket // nil on Standard, unless overridden
 	transactions *bucket
 
-	dial      *route
-	read      byPriority[route]
-	tokenless byPriority[route] // reads that the venue counts by IP
+	dial      *class
+	read      byPriority[class]
+	tokenless byPriority[class] // reads that the venue counts by IP
 
 	// By [Via].
-	send    [2]byPriority[route] // of transactions that the default per-type limit exempts
-	counted [2]byPriority[route] // of the others
+	send    [2]byPriority[class] // of transactions that the default per-type limit exempts
+	counted [2]byPriority[class] // of the others
 
-	rare map[rareSend]*route // under the Budget's lock
+	typeLimited map[typeLimitedSend]*class // under the Budget's lock
 }
 
-func (t *accountRoutes) cost(e consts.Endpoint) int64 { return max(t.ip.weight(e), t.least) }
+func (t *accountClasses) cost(e consts.Endpoint) int64 { return max(t.ip.weight(e), t.least) }
 
 // configure puts a new set of figures in force. It needs the Budget's lock.
 func (a *Account) configure(config AccountConfig) error {
-	c := a.budget.config.Load()
-	tier := a.tierFor(config, c)
-	limits, err := config.Limits.resolve(tier, c)
+	cfg := a.budget.config.Load()
+	tier := a.tierFor(config, cfg)
+	limits, err := config.Limits.resolve(tier, cfg)
 	if err != nil {
 		return err
 	}
-	t := &accountRoutes{tier: cmp.Or(tier, consts.Standard), ip: &c.Limits, limits: limits, signer: config.Signer}
-	t.rare = map[rareSend]*route{}
+	t := &accountClasses{tier: cmp.Or(tier, consts.Standard), ip: &cfg.Limits, limits: limits, signer: config.Signer}
+	t.typeLimited = map[typeLimitedSend]*class{}
 	if d := a.budget.disk; d != nil {
-		d.share.setAccount(a.name, tier, config.Limits, c)
+		d.share.setAccount(a.name, tier, config.Limits, cfg)
 	}
 	a.stateBuckets(t)
-	if err := a.openRoutes(t); err != nil {
+	if err := a.openClasses(t); err != nil {
 		return err
 	}
 	if config.Tier != 0 {
 		a.budget.Remember(a.name+tierSuffix, tier.String())
 	}
 	a.config = config
-	a.routes.Store(t)
+	a.classes.Store(t)
 	return nil
 }
 
 // bucket returns the account's bucket of that name, with the given figures.
-func (a *Account) bucket(t *accountRoutes, name string, f figures) *bucket {
+func (a *Account) bucket(t *accountClasses, name string, f figures) *bucket {
 	f.tier = t.tier
 	b := a.buckets[name]
 	switch {
@@ -79,7 +80,7 @@ func (a *Account) bucket(t *accountRoutes, name string, f figures) *bucket {
 // requestWeight returns what a request costs on Standard, whose two limits share one window.
 func (l *AccountLimits) requestWeight() int64 { return max(l.ReadWeight/l.Requests, 1) }
 
-func (a *Account) stateBuckets(t *accountRoutes) {
+func (a *Account) stateBuckets(t *accountClasses) {
 	l := &t.limits
 	requests := perMinute(l.ReadWeight, l.OrderReserve)
 	requests.unit, requests.unshaped = consts.DefaultWeight, l.OrderReserve
@@ -111,21 +112,21 @@ func (a *Account) stateBuckets(t *accountRoutes) {
 	}
 }
 
-func (a *Account) openRoutes(t *accountRoutes) error {
+func (a *Account) openClasses(t *accountClasses) error {
 	b, ip := a.budget, t
 	if a != b.anonymous {
-		ip = b.anonymous.routes.Load()
+		ip = b.anonymous.classes.Load()
 	}
 	var errs []error
-	open := func(r *route) route {
-		errs = append(errs, r.openForRequests())
-		return *r
+	open := func(c *class) class {
+		errs = append(errs, c.openForRequests())
+		return *c
 	}
 	for p := Background; p <= CancelAll; p++ {
-		*t.read.at(p) = open(t.payRead(b.newRoute(p), 0))
-		tokenless := ip.payRead(b.newRoute(p), 0)
+		*t.read.at(p) = open(t.chargeRead(b.newClass(p), 0))
+		tokenless := ip.chargeRead(b.newClass(p), 0)
 		if ip != t && t.tier == consts.Standard {
-			t.payRead(tokenless, 0) // the venue says that its limits apply to both
+			t.chargeRead(tokenless, 0) // the venue says that its limits apply to both
 		}
 		*t.tokenless.at(p) = open(tokenless)
 		if ip == t {
@@ -133,94 +134,95 @@ func (a *Account) openRoutes(t *accountRoutes) error {
 			continue
 		}
 		for _, via := range []Via{HTTP, Socket} {
-			if via == Socket && p < Protective { // one route, and so one queue
+			if via == Socket && p < Protective { // both transports share a class, and so a queue
 				*t.send[via].at(p), *t.counted[via].at(p) = *t.send[HTTP].at(p), *t.counted[HTTP].at(p)
 				continue
 			}
-			*t.send[via].at(p) = open(t.paySend(b.newSendRoute(p, via)))
-			*t.counted[via].at(p) = open(t.payTransactions(t.paySend(b.newSendRoute(p, via)), 0))
+			*t.send[via].at(p) = open(t.chargeSend(b.newSendClass(p, via)))
+			*t.counted[via].at(p) = open(t.chargeTransactions(t.chargeSend(b.newSendClass(p, via)), 0))
 		}
 	}
 
-	dial := ip.payRead(b.newRoute(Protective), max(t.ip.DialWeight, ip.least))
+	dial := ip.chargeRead(b.newClass(Protective), max(t.ip.DialWeight, ip.least))
 	if ip != t {
-		t.payRead(dial, max(t.ip.DialWeight, t.least))
+		t.chargeRead(dial, max(t.ip.DialWeight, t.least))
 	}
 	dial.limits = append(dial.limits, b.dials.Costing(1))
 	t.dial = new(open(dial))
 	return errors.Join(errs...)
 }
 
-// openForRequests opens a route that survives a failing Store if it is for getting out.
-func (r *route) openForRequests() error {
-	if r.priority >= Protective {
-		return r.open(&r.budget.offlineRequests)
+// openForRequests opens a class of reads, dials or sends. From Protective priority up, it has the offline
+// allowance.
+func (c *class) openForRequests() error {
+	if c.priority >= Protective {
+		return c.open(&c.budget.offlineRequests)
 	}
-	return r.open(nil)
+	return c.open(nil)
 }
 
 // sendReserve returns how many sends a request has to leave for those more urgent.
-func (t *accountRoutes) sendReserve(p Priority) int64 {
+func (t *accountClasses) sendReserve(p Priority) int64 {
 	switch {
 	case p >= CancelAll:
 		return 0
 	case p == Cancel:
 		return t.limits.CancelAllReserve
-	case p == Protective: // a third of what lies between the other two
+	case p == Protective: // it may use a third of what cancels may use beyond orders
 		return t.limits.CancelReserve - (t.limits.CancelReserve-t.limits.CancelAllReserve)/3
 	}
 	return t.limits.CancelReserve
 }
 
-// payRead adds a read's limits to a route, at a fixed cost or, if that is zero, at its weight.
-func (t *accountRoutes) payRead(r *route, cost int64) *route {
+// chargeRead adds a read's limits to a class, at a fixed cost or, if that is zero, at the read's weight.
+func (t *accountClasses) chargeRead(c *class, cost int64) *class {
 	b := t.requests
 	var (
 		reserve int64
 		shaping []ratelimit.Limit
 	)
-	if r.priority < Order {
+	if c.priority < Order {
 		reserve, shaping = b.stated.reserve, append(shaping, b.shaper())
 	}
 	if t.tier == consts.Standard {
-		if r.priority < Order {
+		if c.priority < Order {
 			shaping = append(shaping, b.ordinary())
 		} else { // urgent reads come out of the reads' share, not the orders'
-			r.noted = append(r.noted, toll{cost: cost}.on(b.ordinary()))
+			c.forced = append(c.forced, bucketCost{fixed: cost}.on(b.ordinary()))
 		}
-		if t.signer || r.priority < Protective { // no read takes the place of the cancel-all itself
-			reserve = t.sendReserve(min(r.priority, Cancel)) * t.least
+		if t.signer || c.priority < Protective { // no read may use the reserve for a cancel-all
+			reserve = t.sendReserve(min(c.priority, Cancel)) * t.least
 		}
 	}
-	r.requests = append(r.requests, r.pay(b, cost, reserve, shaping...))
-	return r
+	c.requests = append(c.requests, c.charge(b, cost, reserve, shaping...))
+	return c
 }
 
-// paySend adds the limits on a send request to a route.
-func (t *accountRoutes) paySend(r *route) *route {
-	reserve := t.sendReserve(r.priority)
+// chargeSend adds the limits on a send request to a class.
+func (t *accountClasses) chargeSend(c *class) *class {
+	reserve := t.sendReserve(c.priority)
 	if t.tier == consts.Standard {
-		r.requests = append(r.requests, r.pay(t.requests, t.cost(consts.SendTx), reserve*t.least))
+		c.requests = append(c.requests, c.charge(t.requests, t.cost(consts.SendTx), reserve*t.least))
 	}
 	switch {
-	case t.tier.HighVolume() && r.priority < CancelAll:
+	case t.tier.HighVolume() && c.priority < CancelAll:
 		pace := t.sends.shaper()
-		if t.limits.SendBurst > t.limits.Sends/10 { // spent in common, it would stop other processes' cancels for seconds
+		if t.limits.SendBurst > t.limits.Sends/10 { // if shared, so large a burst would delay other processes' cancels by seconds
 			pace = pace.Local()
 		}
-		r.requests = append(r.requests, r.pay(t.sends, 1, reserve, pace))
+		c.requests = append(c.requests, c.charge(t.sends, 1, reserve, pace))
 	case t.sends != nil:
-		r.requests = append(r.requests, r.pay(t.sends, 1, reserve))
+		c.requests = append(c.requests, c.charge(t.sends, 1, reserve))
 	}
-	return r
+	return c
 }
 
-// payTransactions adds the default per-type limit to a route, for count transactions or, if that
-// is zero, for the request's n.
-func (t *accountRoutes) payTransactions(r *route, count int64) *route {
+// chargeTransactions adds the default per-type limit to a class, for count transactions or, if that is zero,
+// for the request's n.
+func (t *accountClasses) chargeTransactions(c *class, count int64) *class {
 	b := t.transactions
-	reserve := min(t.sendReserve(r.priority), b.stated.reserve)
-	r.types = append(r.types, r.pay(b, count, reserve))
-	r.bound(b.name, b.stated.limit-reserve)
-	return r
+	reserve := min(t.sendReserve(c.priority), b.stated.reserve)
+	c.types = append(c.types, c.charge(b, count, reserve))
+	c.bound(b.name, b.stated.limit-reserve)
+	return c
 }

@@ -5,41 +5,42 @@ import (
 	"github.com/paceline/paceline/model"
 )
 
-// decodeUsual reads a book frame that is laid out byte for byte as the venue writes them, and
+// decodeFast reads a book frame that is laid out byte for byte as the venue writes them, and
 // reports whether it was. Comparing known text is several times as fast as tokenising it.
-func (u *bookUpdate) decodeUsual(data []byte, m *model.Market) bool {
+func (u *bookUpdate) decodeFast(data []byte, m *model.Market) bool {
 	if uint(m.PriceDecimals) > digits.PerWord || uint(m.SizeDecimals) > digits.PerWord {
 		return false
 	}
-	c := cursor(data)
-	c, _ = c.past(`{"channel":"order_book:`).integer()
-	c, _ = c.past(`","last_updated_at":`).integer()
-	c, _ = c.past(`,"offset":`).integer()
-	c, _ = c.past(`,"order_book":{"code":`).integer()
-	c, u.asks = c.past(`,"asks":[`).levels(m, askSign, u.asks[:0])
-	c, u.bids = c.past(`],"bids":[`).levels(m, bidSign, u.bids[:0])
-	c, _ = c.past(`],"offset":`).integer()
-	c, u.nonce = c.past(`,"nonce":`).integer()
-	c, u.updatedAt = c.past(`,"last_updated_at":`).integer()
-	c, u.beginNonce = c.past(`,"begin_nonce":`).integer()
-	c, _ = c.past(`},"timestamp":`).integer()
+	c := frameRest(data)
+	c, _ = c.skip(`{"channel":"order_book:`).integer()
+	c, _ = c.skip(`","last_updated_at":`).integer()
+	c, _ = c.skip(`,"offset":`).integer()
+	c, _ = c.skip(`,"order_book":{"code":`).integer()
+	c, u.asks = c.skip(`,"asks":[`).levels(m, askSign, u.asks[:0])
+	c, u.bids = c.skip(`],"bids":[`).levels(m, bidSign, u.bids[:0])
+	c, _ = c.skip(`],"offset":`).integer()
+	c, u.nonce = c.skip(`,"nonce":`).integer()
+	c, u.updatedAt = c.skip(`,"last_updated_at":`).integer()
+	c, u.beginNonce = c.skip(`,"begin_nonce":`).integer()
+	c, _ = c.skip(`},"timestamp":`).integer()
 	return string(c) == `,"type":"update/order_book"}` || string(c) == `,"type":"subscribed/order_book"}`
 }
 
-// cursor is the rest of a frame. At anything unexpected it becomes empty, and then nothing matches.
-type cursor []byte
+// frameRest is the unread part of a frame. A method that meets unexpected text returns an empty one, on which
+// every later method fails too. So only the end of the frame needs a check.
+type frameRest []byte
 
-func (c cursor) has(text string) bool { return len(c) >= len(text) && string(c[:len(text)]) == text }
+func (c frameRest) has(text string) bool { return len(c) >= len(text) && string(c[:len(text)]) == text }
 
-func (c cursor) past(text string) cursor {
+func (c frameRest) skip(text string) frameRest {
 	if !c.has(text) {
 		return nil
 	}
 	return c[len(text):]
 }
 
-// integer reads up to 16 digits, which is a time in microseconds.
-func (c cursor) integer() (cursor, int64) {
+// integer reads up to 16 digits, which is enough for a time in microseconds.
+func (c frameRest) integer() (frameRest, int64) {
 	word := digits.Load(c)
 	n := word.Count()
 	if n == 0 || n > 1 && c[0] == '0' {
@@ -54,7 +55,7 @@ func (c cursor) integer() (cursor, int64) {
 }
 
 // ticks reads a decimal with up to eight digits on each side of its point.
-func (c cursor) ticks(decimals int) (cursor, int64) {
+func (c frameRest) ticks(decimals int) (frameRest, int64) {
 	word := digits.Load(c)
 	n := word.Count()
 	if n == 0 || n == len(c) {
@@ -66,7 +67,7 @@ func (c cursor) ticks(decimals int) (cursor, int64) {
 	}
 	c = c[n+1:]
 	word = digits.Load(c)
-	if n = word.Count(); n == decimals { // as it nearly always is, so the processor can read on
+	if n = word.Count(); n == decimals { // the usual case; advancing by a known length lets the processor read ahead
 		return c[decimals:], int64(ticks*digits.Pow10[decimals] + word.Value(decimals))
 	}
 	if n > decimals {
@@ -75,8 +76,9 @@ func (c cursor) ticks(decimals int) (cursor, int64) {
 	return c[n:], int64((ticks*digits.Pow10[n] + word.Value(n)) * digits.Pow10[decimals-n])
 }
 
-// levels spells out its comparisons, which the compiler then makes without a call.
-func (c cursor) levels(m *model.Market, sign int64, levels []change) (cursor, []change) {
+// levels reads a list of levels. It compares with constants in place, and not through has, so that the
+// compiler can inline the comparisons.
+func (c frameRest) levels(m *model.Market, sign int64, levels []change) (frameRest, []change) {
 	const first, middle, next = `{"price":"`, `","size":"`, `"},{"price":"`
 	if !c.has(first) {
 		return c, levels
@@ -88,9 +90,9 @@ func (c cursor) levels(m *model.Market, sign int64, levels []change) (cursor, []
 			return nil, levels
 		}
 		c, size = c[len(middle):].ticks(m.SizeDecimals)
-		levels = append(levels, change{rung: rung{sign * price, size}})
+		levels = append(levels, change{rankedLevel: rankedLevel{sign * price, size}})
 		if len(c) < len(next) || string(c[:len(next)]) != next {
-			return c.past(`"}`), levels
+			return c.skip(`"}`), levels
 		}
 	}
 }

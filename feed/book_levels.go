@@ -5,27 +5,29 @@ import (
 	"slices"
 )
 
-// rung is a level. Its rank is a bid's price or an ask's negated, so that higher is better on both sides.
-type rung struct{ rank, size int64 }
+// rankedLevel is a price level. Its rank is the price for a bid and minus the price for an ask, so that higher
+// is better on both sides.
+type rankedLevel struct{ rank, size int64 }
 
-// ladder is one side of a book, worst first: most changes are near the best price, and move little there.
-type ladder []rung
+// sortedLevels is one side of a book, worst level first. Most changes are near the best price, so with that at
+// the end of the slice they move few levels.
+type sortedLevels []rankedLevel
 
-// change is a level's new size, zero deleting it. Its place in the ladder is for apply to find.
+// change is a level's new size, where zero deletes the level. The field at is its index, which apply finds.
 type change struct {
-	rung
+	rankedLevel
 	at int
 }
 
-// growth returns what a change that adds or deletes a level does to the ladder's length.
+// growth returns 1 for a change that adds a level, and -1 for one that deletes a level.
 func (c *change) growth() int { return 2*int(min(c.size, 1)) - 1 }
 
-// apply makes the changes, and moves no rung more than once. It uses them as scratch space.
-func (l ladder) apply(changes []change) ladder {
+// apply makes the changes, and moves each level at most once. It overwrites the slice of changes.
+func (l sortedLevels) apply(changes []change) sortedLevels {
 	// Resize in place, and set aside what adds or deletes a level.
 	edits, offset, end := changes[:0], 0, len(l)
 	for _, c := range bestFirst(changes) {
-		c.at = l[:end].seek(c.rank)
+		c.at = l[:end].search(c.rank)
 		found := c.at < end && l[c.at].rank == c.rank
 		if found != (c.size > 0) {
 			edits = append(edits, c)
@@ -36,7 +38,7 @@ func (l ladder) apply(changes []change) ladder {
 		end = c.at
 	}
 
-	// The rungs between two edits move together, by the growth of all edits below them.
+	// The levels between two edits move as one block, by the total growth of the edits below them.
 	length, grown := len(l), len(l)+offset
 	l = slices.Grow(l, max(offset, 0))[:max(length, grown)]
 	moveAbove := func(i int) {
@@ -46,15 +48,15 @@ func (l ladder) apply(changes []change) ladder {
 		}
 		copy(l[start+offset:], l[start:end])
 	}
-	for i := range edits { // those that rise go highest first
+	for i := range edits { // blocks that move up go highest first, so that none overwrites another
 		if offset > 0 {
 			moveAbove(i)
 		}
 		offset -= edits[i].growth()
 	}
-	for i := len(edits) - 1; i >= 0; i-- { // those that sink go lowest first
+	for i := len(edits) - 1; i >= 0; i-- { // blocks that move down go lowest first
 		if e := &edits[i]; e.size > 0 {
-			l[e.at+offset] = e.rung
+			l[e.at+offset] = e.rankedLevel
 		}
 		if offset += edits[i].growth(); offset < 0 {
 			moveAbove(i)
@@ -63,9 +65,9 @@ func (l ladder) apply(changes []change) ladder {
 	return l[:grown]
 }
 
-// seek returns how many rungs are below a rank. It gallops down from the top, so a rank near the
-// best price is found as soon in a deep book as in a thin one.
-func (l ladder) seek(rank int64) int {
+// search returns how many levels are below a rank. It is an exponential search from the top, so a rank near
+// the best price is found as fast in a deep book as in a thin one.
+func (l sortedLevels) search(rank int64) int {
 	top := len(l) - 1
 	if top < 0 || l[top].rank < rank {
 		return top + 1
@@ -77,8 +79,8 @@ func (l ladder) seek(rank int64) int {
 	for span <= top && l[top-span].rank >= rank {
 		top, span = top-span, 4*span
 	}
-	// The rung at top is never below the rank. Each step keeps a quarter of the span under it, by
-	// arithmetic, since branches here could not be predicted.
+	// The level at top is never below the rank. Each step narrows the span under it to a quarter. It uses
+	// arithmetic and not branches, which the processor could not predict here.
 	below := func(i int) int { return int(uint64(l[max(i, 0)].rank-rank) >> 63) }
 	for span >>= 2; span > 0; span >>= 2 {
 		top -= span * (3 - below(top-span) - below(top-2*span) - below(top-3*span))
@@ -99,7 +101,7 @@ func bestFirst(changes []change) []change {
 }
 
 // best returns the best levels, or all of them if depth is below 1. A price is sign times its rank.
-func (l ladder) best(depth int, sign int64) []Ticks {
+func (l sortedLevels) best(depth int, sign int64) []Ticks {
 	if depth < 1 || depth > len(l) {
 		depth = len(l)
 	}
