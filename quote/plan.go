@@ -208,10 +208,19 @@ func (p *plan) excess() int64 {
 		if o.cancelling() {
 			excess += o.filled - o.base
 		} else {
-			excess += max(o.target.total, o.filled) - o.base
+			excess += max(p.expected(o), o.filled) - o.base
 		}
 	}
 	return excess
+}
+
+// expected returns the total size that an order is about to have. A modify that is overdue may be
+// lost, so it is not counted on to make the order smaller.
+func (p *plan) expected(o *order) int64 {
+	if !o.changing.IsZero() && p.now.Sub(o.changing) > 2*sendWithin {
+		return max(o.target.total, o.shown.total)
+	}
+	return o.target.total
 }
 
 // trim returns the order that is most above its level's size. If a modify can cut it down, by all of
@@ -223,7 +232,7 @@ func (p *plan) trim(excess int64) (c change, ok bool) {
 		if rank < 0 {
 			rank = min(i, len(p.levels)-1)
 		}
-		if over := o.target.total - o.base - p.size(rank); !o.ended && over >= most {
+		if over := p.expected(o) - o.base - p.size(rank); !o.ended && over >= most {
 			most, c = over, change{order: o, rank: rank, to: o.target, gain: urgent}
 		}
 	}

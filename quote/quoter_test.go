@@ -136,6 +136,17 @@ func TestASmallerLadderTakesEffectAtOnceWhateverThePace(t *testing.T) {
 	}
 }
 
+func TestAModifyThatIsLostDoesNotHideAnExcess(t *testing.T) {
+	onVenue(t, sim.Config{Accounts: []sim.Account{ample}}, quote.Config{NoHeartbeat: true}, func(d *desk) {
+		d.keep(2*time.Second, d.bid(mid-step, 2*lot), d.bid(mid-2*step, lot))
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Ignore: true})
+		require.NoError(d, d.Set(d.eth, d.bid(mid-step, lot), d.bid(mid-2*step, 2*lot))) // no excess, so an ordinary modify
+		time.Sleep(200 * time.Millisecond)
+		d.keep(3*time.Second, d.bid(mid-step, lot), d.bid(mid-2*step, lot))
+		require.LessOrEqual(d, d.resting(model.Buy), int64(2*lot))
+	})
+}
+
 func TestSizesThatWobbleDoNotEatTheBudget(t *testing.T) {
 	onDesk(t, opening, func(d *desk) {
 		const size = 1_000_000

@@ -78,6 +78,10 @@ func newFlight(c choice, jobs []*job, permit budget.Permit) *flight {
 
 // leave records a new attempt, and what follows from its having left.
 func (a *Action) leave(at *attempt) {
+	if last := len(a.attempts) - 1; last >= 0 && a.role.repeatable() && a.attempts[last].Fate.DidNothing() {
+		a.attempts[last].forget() // or hours without a network would leave thousands
+		a.attempts = a.attempts[:last]
+	}
 	a.attempts, a.timeline.Admitted = append(a.attempts, at), at.signed
 	var repeats *backoff
 	switch t := a.t; a.role {

@@ -120,3 +120,78 @@ func TestCancellingAMarketOrderInAQueuedBatchStopsIt(t *testing.T) {
 		require.Empty(t, d.sent())
 	})
 }
+
+func TestACallerThatLeavesASharedCancelIsToldThatItHasNotLeft(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		d.spend(budget.Cancel)
+		other := d.startCancel(o)
+		_, err := d.Cancel(d.within(time.Second), o)
+		fails(t, err, model.ErrNotSent)
+		require.NoError(t, other.result())
+	})
+}
+
+func TestAnOrderThatASnapshotWronglyLacksCanStillBeCancelled(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		tx.InboxOf(d.Trader).Orders(nil, true)
+		require.Empty(t, d.OpenOrders())
+		time.Sleep(5 * time.Second)
+		require.Equal(t, []*tx.Order{o}, d.OpenOrders())
+		d.done(d.Cancel(d.ctx, o))
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestFillsThatOffsetEachOtherDoNotEndAWaitBeforeThePositionIsHeard(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		bid, ask := d.rest(d.bid()), d.rest(tx.Limit(d.eth, model.Sell, lot, dec("3000")))
+		var rows []model.Order
+		for _, o := range []*tx.Order{bid, ask} {
+			row := o.State()
+			row.Status, row.Filled = model.OrderFilled, lot
+			rows = append(rows, row)
+		}
+		tx.InboxOf(d.Trader).Orders(rows, false)
+		_, err := ask.Wait(d.within(time.Second))
+		require.ErrorIs(t, err, context.DeadlineExceeded, "a third fill may have come between the two")
+		tx.InboxOf(d.Trader).Positions([]model.Position{{Market: d.eth.ID}}, false)
+		_, err = ask.Wait(d.within(time.Millisecond))
+		require.NoError(t, err)
+	})
+}
+
+func TestAHaltIsConfirmedWhileAnotherReadHangs(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			return sim.Fault{Ignore: r.Kind == sim.Subscribe || r.Kind == sim.Read && r.Name != "tx"}
+		})
+		d.feedSocket().Cut()
+		time.Sleep(4 * time.Second)
+		require.NoError(t, d.Halt(d.within(5*time.Second)))
+	})
+}
+
+func TestASendThatTheStreamHasShownDoesNotHoldUpItsKey(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.venue.FailNext(sim.Send, 1, sim.Fault{LoseReply: true})
+		o := d.rest(d.bid())
+		time.Sleep(2 * time.Second)
+		cancel := d.startCancel(o)
+		require.NoError(t, cancel.result())
+		require.Equal(t, trip, cancel.took)
+		require.Equal(t, 1, d.reads("nextNonce"), "the one at the start")
+	})
+}
+
+func TestTheSwitchIsArmedAgainWhileAHaltDragsOn(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Subscribe || r.Kind == sim.Read} })
+		d.feedSocket().Cut()
+		require.Error(t, d.Halt(d.within(5*time.Second)))
+		require.False(t, d.venue.Account(account).CancelAt.IsZero())
+	})
+}
