@@ -17,6 +17,13 @@ type bench struct {
 	raceTime time.Duration
 	scratch  string // a directory that lasts for the run
 	chart    string // where to draw it, if anywhere
+	only     selection
+	once     bool
+	started  []string // the names of the parts so far
+
+	// The part that is being measured, and the rows of this pass.
+	name      string
+	repeating bool
 	*report.Report
 }
 
@@ -39,6 +46,9 @@ func (b *bench) noAllocs(work string, loop measure.Loop) error {
 
 // grow adds the row of a feature, timed on an input of a size and on one ten times as large.
 func (b *bench) grow(work string, size int, item string, setUp func(size int) (measure.Loop, error)) error {
+	if b.repeating { // it has no target
+		return nil
+	}
 	small, smallErr := setUp(size)
 	large, largeErr := setUp(10 * size)
 	var t []measure.Samples

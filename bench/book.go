@@ -20,7 +20,10 @@ var decoders = []struct {
 }{{"sonic", sonic.Unmarshal}, {"goccy/go-json", goccy.Unmarshal}, {"encoding/json", json.Unmarshal}}
 
 func (b *bench) book() error {
-	return errors.Join(b.bookOf(2, 2), b.bookOf(20, 3), b.bookOf(2000, 3))
+	b.part("2", func() error { return b.bookOf(2, 2) })
+	b.part("20", func() error { return b.bookOf(20, 3) })
+	b.part("2000", func() error { return b.bookOf(2000, 3) })
+	return nil
 }
 
 func (b *bench) bookOf(levels int, target float64) error {

@@ -22,7 +22,6 @@ func (b *bench) decode() error {
 	ticker, stats := reflect.TypeFor[model.Ticker](), reflect.TypeFor[model.MarketStats]()
 	order, trade, position := reflect.TypeFor[model.Order](), reflect.TypeFor[model.Trade](), reflect.TypeFor[model.Position]()
 
-	var errs []error
 	for _, c := range []decodeCase{
 		{"Ticker", "ticker", 1, ticker, plainType(ticker)},
 		{"Stats", "market_stats", 1, reflect.SliceOf(stats), plainType(stats)},
@@ -34,9 +33,9 @@ func (b *bench) decode() error {
 		{"Positions", "positions", 1, reflect.SliceOf(position), byID(plainType(position))},
 		{"Positions", "positions", 10, reflect.SliceOf(position), byID(plainType(position))},
 	} {
-		errs = append(errs, b.decodeRace(c))
+		b.part(fmt.Sprint(strings.ToLower(c.stream), "-", c.rows), func() error { return b.decodeRace(c) })
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // decodeCase is a frame of one stream, and the types that each side decodes the value of its key into.

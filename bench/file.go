@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"path/filepath"
 
 	"github.com/paceline/paceline/bench/internal/measure"
@@ -17,6 +14,13 @@ import (
 )
 
 func (b *bench) file() error {
+	b.part("4-processes", b.fileFleet)
+	b.part("order", b.fileOrder)
+	b.part("1", b.fileAlone)
+	return nil
+}
+
+func (b *bench) fileFleet() error {
 	var opened closers
 	defer opened.close()
 	var fleets []measure.Loop
@@ -32,17 +36,28 @@ func (b *bench) file() error {
 		return err
 	}
 	b.Add(report.Faster("A decision on a file, 4 processes together", t[0], "1 process", t[1]).AtLeast(1))
+	return nil
+}
 
+func (b *bench) fileOrder() error {
+	var opened closers
+	defer opened.close()
 	onDisk, diskErr := admitOrders(b.ctx, budget.Config{StateDir: b.scratch}, &opened)
 	inMemory, memoryErr := admitOrders(b.ctx, budget.Config{InMemory: true}, &opened)
-	if err = errors.Join(diskErr, memoryErr); err != nil {
+	if err := errors.Join(diskErr, memoryErr); err != nil {
 		return err
 	}
-	if t, err = b.longRace(onDisk, inMemory); err != nil {
+	t, err := b.longRace(onDisk, inMemory)
+	if err != nil {
 		return err
 	}
 	b.Add(report.Costlier("An order's admission, with state on disk", t[0], "in memory", t[1]))
+	return nil
+}
 
+func (b *bench) fileAlone() error {
+	var opened closers
+	defer opened.close()
 	ours, err := decideOnFile(filepath.Join(b.scratch, "alone"), &opened)
 	if err != nil {
 		return err
@@ -51,7 +66,8 @@ func (b *bench) file() error {
 	if err != nil {
 		return err
 	}
-	if t, err = b.longRace(ours, peer); err != nil {
+	t, err := b.longRace(ours, peer)
+	if err != nil {
 		return err
 	}
 	b.Add(report.Faster("A decision on a file, 1 goroutine", t[0], "redis_rate", t[1]).AtLeast(10))
@@ -101,33 +117,21 @@ func serveDecisions(dir string) error {
 
 // startDeciders returns a Loop that divides its decisions between processes that share a folder.
 func startDeciders(ctx context.Context, dir string, size int, opened *closers) (measure.Loop, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	orders, answers := make([]io.WriteCloser, size), make([]io.Reader, size)
-	for i := range size {
-		cmd := exec.CommandContext(ctx, self, "--decide", dir)
-		cmd.Stderr = os.Stderr
-		var inErr, outErr error
-		orders[i], inErr = cmd.StdinPipe()
-		answers[i], outErr = cmd.StdoutPipe()
-		if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+	deciders := make([]helper, size)
+	for i := range deciders {
+		var err error
+		if deciders[i], err = startHelper(ctx, opened, "--decide", dir); err != nil {
 			return nil, err
 		}
-		*opened = append(*opened, func() {
-			_ = orders[i].Close() // which ends it
-			_ = cmd.Wait()        // a failure has shown in its answers
-		})
 	}
 	return func(n int) error {
 		var errs []error
-		for i, order := range orders {
-			_, err := fmt.Fprintln(order, (n+i)/size)
+		for i, d := range deciders {
+			_, err := fmt.Fprintln(d.input, (n+i)/size)
 			errs = append(errs, err)
 		}
-		for _, answer := range answers {
-			_, err := fmt.Fscanln(answer, new(int))
+		for _, d := range deciders {
+			_, err := fmt.Fscanln(d.output, new(int))
 			errs = append(errs, err)
 		}
 		return errors.Join(errs...)

@@ -57,26 +57,28 @@ func (b *bench) gateway() error {
 	defer bare.Close()
 
 	for _, c := range []struct {
-		work, peer string
-		items      int
-		load       func(ctx context.Context, addr string) (measure.Loop, error)
+		name, work, peer string
+		items            int
+		load             func(ctx context.Context, addr string) (measure.Loop, error)
 	}{
-		{"Gateway, latency of a read", "ReverseProxy", 1, reads(1)},
-		{"Gateway, throughput of reads on 32 connections", "ReverseProxy", 1, reads(32)},
-		{"Gateway, latency of an order on a socket", "a gorilla relay", 1, socketOrders(1)},
-		{"Gateway, 100 pipelined orders on a socket", "a gorilla relay", 1, socketOrders(100)},
-		{"Gateway, throughput of book frames", "a gorilla relay", burstFrames, bookBursts},
+		{"read", "Gateway, latency of a read", "ReverseProxy", 1, reads(1)},
+		{"reads", "Gateway, throughput of reads on 32 connections", "ReverseProxy", 1, reads(32)},
+		{"order", "Gateway, latency of an order on a socket", "a gorilla relay", 1, socketOrders(1)},
+		{"orders", "Gateway, 100 pipelined orders on a socket", "a gorilla relay", 1, socketOrders(100)},
+		{"books", "Gateway, throughput of book frames", "a gorilla relay", burstFrames, bookBursts},
 	} {
-		through, throughErr := c.load(b.ctx, ours.addr)
-		past, pastErr := c.load(b.ctx, bare.addr)
-		var t []measure.Samples
-		if err = errors.Join(throughErr, pastErr); err == nil {
-			t, err = b.longRace(through, past)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", c.work, err)
-		}
-		b.Add(report.Costlier(c.work, t[0].Per(c.items), c.peer, t[1].Per(c.items)).AtMost(1.15))
+		b.part(c.name, func() error {
+			through, throughErr := c.load(b.ctx, ours.addr)
+			past, pastErr := c.load(b.ctx, bare.addr)
+			if err := errors.Join(throughErr, pastErr); err != nil {
+				return err
+			}
+			t, err := b.longRace(through, past)
+			if err == nil {
+				b.Add(report.Costlier(c.work, t[0].Per(c.items), c.peer, t[1].Per(c.items)).AtMost(1.15))
+			}
+			return err
+		})
 	}
 	return nil
 }

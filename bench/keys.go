@@ -20,7 +20,7 @@ import (
 
 const (
 	keyCount = 100_000
-	// Every key owes for the whole race, so that none can be forgotten, and none runs out.
+	// Every key stays active for the whole race, so that none can be forgotten, and none runs out.
 	keyRate, keyBurst = 10, 100_000 // an hour
 )
 
@@ -100,8 +100,8 @@ func limiterMap() func(key string) bool {
 	}
 }
 
-// bytesPerKeyUnderChurn replaces all the keys several times, each time once they have stopped
-// owing, and returns the most memory that was held for each key that owed.
+// bytesPerKeyUnderChurn replaces all the keys several times, each time once they have become
+// idle, and returns the most memory that was held for each active key.
 func bytesPerKeyUnderChurn() (most float64, err error) {
 	const generations, debt = 8, 200 * time.Millisecond
 	gate, err := ratelimit.Compose(ratelimit.NewKeyed(ratelimit.NewGCRA, ratelimit.Quota{Limit: 1, Period: debt}))

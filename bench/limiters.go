@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -25,42 +24,42 @@ const plenty = 1_000_000_000
 var ample = ratelimit.PerSecond(plenty).WithBurst(plenty)
 
 func (b *bench) gcra() error {
-	for i, work := range []string{"One GCRA decision, 1 CPU", "One GCRA decision, 2 CPUs"} {
-		cpus := i + 1
-		gate, err := ratelimit.New(ample)
-		if err != nil {
-			return err
-		}
-		leaky := uber.New(plenty)
-		loops := []measure.Loop{
-			measure.Each(gate.Allow),
-			measure.Each(rate.NewLimiter(plenty, plenty).Allow),
-			measure.Each(func() bool { return !leaky.Take().IsZero() }),
-			measure.Each(ratelimiter.NewBursty[struct{}](plenty, time.Second).TryAcquirePermit),
-			measure.Each(clockAndSwap()),
-		}
-		for i := range loops {
-			loops[i] = loops[i].On(cpus)
-		}
-		race := b.race
-		if cpus > 1 {
-			race = b.longRace
-		}
-		t, err := race(loops...)
-		if err != nil {
-			return err
-		}
-		b.Add(
-			report.Faster(work, t[0], "x/time/rate", t[1]).AtLeast(2.4),
-			report.Faster(work, t[0], "uber-go/ratelimit", t[2]),
-			report.Faster(work, t[0], "failsafe-go", t[3]),
-			report.Costlier(work, t[0], "a clock read and a CAS", t[4]).AtMost(1.4),
-		)
-		if err := b.noAllocs(work, loops[0]); err != nil {
-			return err
-		}
-	}
+	b.part("1", func() error { return b.gcraOn(1, "One GCRA decision, 1 CPU") })
+	b.part("2", func() error { return b.gcraOn(2, "One GCRA decision, 2 CPUs") })
 	return nil
+}
+
+func (b *bench) gcraOn(cpus int, work string) error {
+	gate, err := ratelimit.New(ample)
+	if err != nil {
+		return err
+	}
+	leaky := uber.New(plenty)
+	loops := []measure.Loop{
+		measure.Each(gate.Allow),
+		measure.Each(rate.NewLimiter(plenty, plenty).Allow),
+		measure.Each(func() bool { return !leaky.Take().IsZero() }),
+		measure.Each(ratelimiter.NewBursty[struct{}](plenty, time.Second).TryAcquirePermit),
+		measure.Each(clockAndSwap()),
+	}
+	for i := range loops {
+		loops[i] = loops[i].On(cpus)
+	}
+	race := b.race
+	if cpus > 1 {
+		race = b.longRace
+	}
+	t, err := race(loops...)
+	if err != nil {
+		return err
+	}
+	b.Add(
+		report.Faster(work, t[0], "x/time/rate", t[1]).AtLeast(2.4),
+		report.Faster(work, t[0], "uber-go/ratelimit", t[2]),
+		report.Faster(work, t[0], "failsafe-go", t[3]),
+		report.Costlier(work, t[0], "a clock read and a CAS", t[4]).AtMost(1.4),
+	)
+	return b.noAllocs(work, loops[0])
 }
 
 // clockAndSwap returns the least that any exact limiter does.
@@ -116,10 +115,13 @@ func waitInARow(n int) measure.Loop {
 
 func (b *bench) order() error {
 	const perMinute = 1 << 32
-	return errors.Join(
-		b.orderOn("Standard", consts.Standard, budget.AccountLimits{Requests: perMinute, Transactions: perMinute}),
-		b.orderOn("Premium", consts.Premium, budget.AccountLimits{Sends: perMinute, SendBurst: perMinute}),
-	)
+	b.part("standard", func() error {
+		return b.orderOn("Standard", consts.Standard, budget.AccountLimits{Requests: perMinute, Transactions: perMinute})
+	})
+	b.part("premium", func() error {
+		return b.orderOn("Premium", consts.Premium, budget.AccountLimits{Sends: perMinute, SendBurst: perMinute})
+	})
+	return nil
 }
 
 func (b *bench) orderOn(name string, tier consts.Tier, limits budget.AccountLimits) error {

@@ -20,7 +20,7 @@ import (
 )
 
 // groupLimit ends a group that has stalled.
-const groupLimit = 3 * time.Minute
+const groupLimit = 10 * time.Minute
 
 // group is a set of rows that can be run alone.
 type group struct {
@@ -55,13 +55,15 @@ var groups = []group{
 }
 
 type options struct {
-	Only    []string      `xor:"scope" enum:"${groups}" placeholder:"GROUP" help:"Run only these groups: ${groups}."`
+	Only    []string      `xor:"scope" placeholder:"NAME" help:"Run only the rows with these names, such as redis/1, or these groups: ${groups}."`
 	Update  bool          `xor:"scope" help:"Rewrite the tables and the chart of docs/performance.md."`
 	Chart   string        `placeholder:"FILE" help:"Draw the pacing chart in this PNG file, and quoting.png beside it."`
 	Check   bool          `help:"Exit with 1 if a target is missed."`
-	Time    time.Duration `default:"2s" help:"How long each race lasts."`
+	Once    bool          `help:"Measure each row once, even if it is close to its target or misses it."`
+	Time    time.Duration `default:"1s" help:"How long each race lasts."`
 	Profile string        `placeholder:"FILE" help:"Write a CPU profile of this process."`
 	Relay   []string      `hidden:"" help:"Be the bare relay, on an address and to an upstream URL."`
+	Spin    bool          `hidden:"" help:"Keep a core busy until the input ends."`
 	Decide  string        `hidden:"" help:"Decide on the file store in this folder, as often as each line of input says."`
 }
 
@@ -75,6 +77,10 @@ func main() {
 		kong.Description("Measures paceline beside its peers."))
 	if len(o.Relay) == 2 {
 		command.FatalIfErrorf(serveRelay(o.Relay[0], o.Relay[1]))
+	}
+	if o.Spin {
+		spin()
+		return
 	}
 	if o.Decide != "" {
 		command.FatalIfErrorf(serveDecisions(o.Decide))
@@ -110,22 +116,27 @@ func (o options) run(ctx context.Context) (met bool, err error) {
 	if o.Update {
 		o.Chart = chartPath
 	}
+	for _, name := range o.Only {
+		if !slices.ContainsFunc(groups, func(g group) bool { return within(name, g.name) }) {
+			return false, fmt.Errorf("--only: %q is in no group; --help lists them", name)
+		}
+	}
 	var results report.Report
-	start := time.Now()
+	start, b := time.Now(), &bench{raceTime: o.Time, scratch: scratch, chart: o.Chart, only: o.Only, once: o.Once, Report: &results}
 	for _, g := range groups {
-		if len(o.Only) > 0 && !slices.Contains(o.Only, g.name) {
-			continue
-		}
-		fmt.Fprintln(os.Stderr, "running", g.name)
-		limited, cancel := context.WithCancel(ctx) // a deadline would change what a limiter does
+		var cancel context.CancelFunc
+		b.ctx, cancel = context.WithCancel(ctx) // a deadline would change what a limiter does
 		stalled := time.AfterFunc(groupLimit, cancel)
-		if err := g.run(&bench{ctx: limited, raceTime: o.Time, scratch: scratch, chart: o.Chart, Report: &results}); err != nil {
-			results.Add(report.NotRun(g.name, err))
-		}
+		b.part(g.name, func() error { return g.run(b) })
 		stalled.Stop()
 		cancel()
 		if ctx.Err() != nil {
 			return false, errors.New("interrupted")
+		}
+	}
+	for _, name := range o.Only {
+		if !slices.Contains(b.started, name) {
+			results.Add(report.NotRun(name, errors.New("no row has that name")))
 		}
 	}
 	text := results.Tables() + describeRun(start)

@@ -3,10 +3,15 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"os"
 	"os/exec"
+	"runtime"
 	"strconv"
+	"sync/atomic"
 	"time"
 )
 
@@ -56,6 +61,57 @@ func startServer(ctx context.Context, program string, args func(host, port strin
 func (s *server) Close() {
 	s.stop()
 	<-s.exited
+}
+
+// helper is this program as a child process, in one of its hidden roles.
+type helper struct {
+	input  io.Writer
+	output io.Reader
+}
+
+// startHelper runs this program with the arguments. Closing its input ends it.
+func startHelper(ctx context.Context, opened *closers, args ...string) (helper, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return helper{}, err
+	}
+	cmd := exec.CommandContext(ctx, self, args...)
+	cmd.Stderr = os.Stderr
+	input, inErr := cmd.StdinPipe()
+	output, outErr := cmd.StdoutPipe()
+	if err := errors.Join(inErr, outErr, cmd.Start()); err != nil {
+		return helper{}, err
+	}
+	*opened = append(*opened, func() {
+		_ = input.Close()
+		_ = cmd.Wait() // a failure has shown in its output
+	})
+	return helper{input, output}, nil
+}
+
+// occupyCores starts a spinning process for each core, and returns once all of them spin.
+func occupyCores(ctx context.Context, opened *closers) error {
+	for range runtime.NumCPU() {
+		spinner, err := startHelper(ctx, opened, "--spin")
+		if err == nil {
+			_, err = fmt.Fscanln(spinner.output, new(string))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spin keeps one core busy until the input ends.
+func spin() {
+	var ended atomic.Bool
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin) // an error ends it too
+		ended.Store(true)
+	}()
+	for fmt.Println("spinning"); !ended.Load(); { //nolint:revive // the empty loop is the work
+	}
 }
 
 // goTool runs the go command in a directory.

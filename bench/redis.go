@@ -50,6 +50,13 @@ func (b *bench) startRedisRate(opened *closers) (addr string, _ measure.Loop, _ 
 }
 
 func (b *bench) redis() error {
+	b.part("64", func() error { return b.redisOn(crowded, "64 goroutines", 2) })
+	// Not 1: the script also stores its answer, so that a call that is repeated takes effect once.
+	b.part("1", func() error { return b.redisOn(1, "1 goroutine", 0.8) })
+	return nil
+}
+
+func (b *bench) redisOn(goroutines int, name string, target float64) error {
 	var opened closers
 	defer opened.close()
 	addr, peer, err := b.startRedisRate(&opened)
@@ -66,15 +73,9 @@ func (b *bench) redis() error {
 		return err
 	}
 
-	t, err := b.longRace(ours.On(crowded), peer.On(crowded))
-	if err != nil {
-		return err
+	t, err := b.longRace(ours.On(goroutines), peer.On(goroutines))
+	if err == nil {
+		b.Add(report.Faster("A decision on Redis, "+name, t[0], "redis_rate", t[1]).AtLeast(target))
 	}
-	b.Add(report.Faster("A decision on Redis, 64 goroutines", t[0], "redis_rate", t[1]).AtLeast(2))
-	if t, err = b.longRace(ours, peer); err != nil {
-		return err
-	}
-	// Not 1: the script also stores its answer, so that a call that is repeated takes effect once.
-	b.Add(report.Faster("A decision on Redis, 1 goroutine", t[0], "redis_rate", t[1]).AtLeast(0.8))
-	return nil
+	return err
 }

@@ -37,6 +37,16 @@ func sharedGate(ctx context.Context, addr, namespace string, l ratelimit.Limiter
 
 // redisQueue measures how much of a limit the callers of Wait get when Redis is far away.
 func (b *bench) redisQueue() error {
+	gcra := func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewGCRA(q) }
+	window := func(q ratelimit.Quota) ratelimit.Limiter { return ratelimit.NewWindow(q) }
+	b.part("gcra", func() error { return b.farQueue("a GCRA", 1, gcra) })
+	b.part("3-processes", func() error { return b.farQueue("a GCRA of 3 processes", 3, gcra) })
+	b.part("window", func() error { return b.farQueue("a Window", 1, window) })
+	return nil
+}
+
+func (b *bench) farQueue(name string, processes int, create func(ratelimit.Quota) ratelimit.Limiter) error {
+	const perSecond = 2000
 	server, err := startRedis(b.ctx)
 	if err != nil {
 		return err
@@ -47,39 +57,24 @@ func (b *bench) redisQueue() error {
 		return err
 	}
 	defer stop()
-	const perSecond = 2000
-	q := ratelimit.PerSecond(perSecond)
-	for i, c := range []struct {
-		name      string
-		processes int
-		create    func() ratelimit.Limiter
-	}{
-		{"a GCRA", 1, func() ratelimit.Limiter { return ratelimit.NewGCRA(q) }},
-		{"a GCRA of 3 processes", 3, func() ratelimit.Limiter { return ratelimit.NewGCRA(q) }},
-		{"a Window", 1, func() ratelimit.Limiter { return ratelimit.NewWindow(q) }},
-	} {
-		gates := make([]ratelimit.Gate, c.processes)
-		for p := range gates {
-			var store *redislimit.Store
-			if gates[p], store, err = sharedGate(b.ctx, far, fmt.Sprint(i), c.create()); err != nil {
-				return err
-			}
-			defer store.Close()
-		}
-		rate, err := waitRate(b.ctx, gates)
-		if err != nil {
+	gates := make([]ratelimit.Gate, processes)
+	for p := range gates {
+		var store *redislimit.Store
+		if gates[p], store, err = sharedGate(b.ctx, far, "queue", create(ratelimit.PerSecond(perSecond))); err != nil {
 			return err
 		}
-		row := report.Row{Work: "`Wait` with Redis 5 ms away, " + c.name, Ours: report.Count(rate) + " a second", Beside: "the limit, " + report.Count(perSecond)}
-		row.Result = fmt.Sprintf("%.1f%%", 100*float64(rate)/perSecond)
-		b.Add(row.Wanting("≥ 95%", 100*rate >= 95*perSecond))
+		defer store.Close()
 	}
-	return nil
+	rate, err := waitRate(b.ctx, gates)
+	row := report.Row{Work: "`Wait` with Redis 5 ms away, " + name, Ours: report.Count(rate) + " a second", Beside: "the limit, " + report.Count(perSecond)}
+	row.Result = fmt.Sprintf("%.1f%%", 100*float64(rate)/perSecond)
+	b.Add(row.Wanting("≥ 95%", 100*rate >= 95*perSecond))
+	return err
 }
 
 // waitRate returns how many requests a second pass for a crowd at each gate, once any burst is spent.
 func waitRate(ctx context.Context, gates []ratelimit.Gate) (int, error) {
-	const crowd, warmUp, seconds = 500, 700 * time.Millisecond, 5
+	const crowd, warmUp, seconds = 500, 700 * time.Millisecond, 3
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var (
@@ -147,14 +142,16 @@ func delayAnswers(to string, delay time.Duration) (addr string, stop func(), err
 
 const millionKeys = 1_000_000
 
-// redisKeys measures a process that shares many keys, all of which owe.
+// redisKeys measures a process that shares many keys, all of them active.
 func (b *bench) redisKeys() error {
 	q := ratelimit.PerDay(10)
-	return errors.Join(
-		b.manySharedKeys(millionKeys, ratelimit.NewKeyed(ratelimit.NewGCRA, ratelimit.PerDay(100).WithBurst(millionKeys))),
-		b.manySharedKeys(millionKeys/4, ratelimit.NewKeyed(ratelimit.NewBucket, q)), // fewer, to save time
-		b.manySharedKeys(millionKeys/4, ratelimit.NewKeyed(ratelimit.NewWindow, q)),
-	)
+	b.part("gcra", func() error {
+		return b.manySharedKeys(millionKeys, ratelimit.NewKeyed(ratelimit.NewGCRA, ratelimit.PerDay(100).WithBurst(millionKeys)))
+	})
+	// The others have fewer keys, to save time.
+	b.part("bucket", func() error { return b.manySharedKeys(millionKeys/4, ratelimit.NewKeyed(ratelimit.NewBucket, q)) })
+	b.part("window", func() error { return b.manySharedKeys(millionKeys/4, ratelimit.NewKeyed(ratelimit.NewWindow, q)) })
+	return nil
 }
 
 func (b *bench) manySharedKeys(keys int, keyed *ratelimit.Keyed) error {

@@ -19,10 +19,13 @@ import (
 type crowd struct{ waiters, keys int }
 
 func (b *bench) waiters() error {
-	return errors.Join(
-		b.crowds("100,000 waiters, half cancelling", "10,000 waiters", crowd{100_000, 1}, crowd{10_000, 1}),
-		b.crowds("2,000 waiting keys, 10 waiters each", "200 keys", crowd{20_000, 2000}, crowd{2000, 200}),
-	)
+	b.part("one-key", func() error {
+		return b.crowds("100,000 waiters, half cancelling", "10,000 waiters", crowd{100_000, 1}, crowd{10_000, 1})
+	})
+	b.part("many-keys", func() error {
+		return b.crowds("2,000 waiting keys, 10 waiters each", "200 keys", crowd{20_000, 2000}, crowd{2000, 200})
+	})
+	return nil
 }
 
 func (b *bench) crowds(work, smallName string, large, small crowd) error {

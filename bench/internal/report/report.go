@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -22,13 +23,25 @@ type Report struct {
 // Add appends rows.
 func (r *Report) Add(rows ...Row) { r.Rows = append(r.Rows, rows...) }
 
+// Include appends another report, and gives a name to those of its rows that have none.
+func (r *Report) Include(name string, other Report) {
+	for _, row := range other.Rows {
+		row.Name = cmp.Or(row.Name, name)
+		r.Add(row)
+	}
+	for _, g := range other.Growths {
+		g.Name = cmp.Or(g.Name, name)
+		r.Growths = append(r.Growths, g)
+	}
+}
+
 // Verdict returns one line that names each missed target, and whether all were met.
 func (r *Report) Verdict() (line string, met bool) {
 	var missed []string
 	for _, row := range r.Rows {
 		if row.Missed {
 			figures := slices.DeleteFunc([]string{row.Ours, row.Beside, row.Result}, func(s string) bool { return s == "" })
-			missed = append(missed, oneLine(fmt.Sprintf("%s (%s, target %s)", row.Work, strings.Join(figures, ", "), row.Target)))
+			missed = append(missed, oneLine(fmt.Sprintf("%s (%s, target %s)", strings.TrimPrefix(row.Name+": "+row.Work, ": "), strings.Join(figures, ", "), row.Target)))
 		}
 	}
 	if len(missed) == 0 {
@@ -40,28 +53,37 @@ func (r *Report) Verdict() (line string, met bool) {
 // Tables returns the figures as Markdown, aligned for a terminal.
 func (r *Report) Tables() string {
 	var comparisons, growths [][]string
-	previous := ""
+	var name, work repeats
 	for _, row := range r.Rows {
-		work, verdict := row.Work, ""
-		if work == previous {
-			work = ""
-		}
+		verdict := ""
 		if row.Missed {
 			verdict = "**missed**"
 		} else if row.Target != "" {
 			verdict = "met"
 		}
-		previous = row.Work
-		comparisons = append(comparisons, []string{work, row.Ours, row.Beside, row.Result, row.Target, verdict})
+		comparisons = append(comparisons, []string{name.omit(row.Name), work.omit(row.Work), row.Ours, row.Beside, row.Result, row.Target, verdict})
 	}
+	name = ""
 	for _, g := range r.Growths {
 		growths = append(growths, []string{
-			g.Work, fmt.Sprint(Count(g.Size), " and ", Count(10*g.Size), " ", g.Item),
+			name.omit(g.Name), g.Work, fmt.Sprint(Count(g.Size), " and ", Count(10*g.Size), " ", g.Item),
 			Time(g.Small.Median()), Time(g.Large.Median()), fmt.Sprintf("%.2f×", g.Large.Over(g.Small)),
 		})
 	}
-	return table(comparisons, "Work", "Paceline", "Beside", "Result", "Target", "Verdict") +
-		table(growths, "Feature", "Inputs", "Each, small", "Each, large", "Growth")
+	return table(comparisons, "Name", "Work", "Paceline", "Beside", "Result", "Target", "Verdict") +
+		table(growths, "Name", "Feature", "Inputs", "Each, small", "Each, large", "Growth")
+}
+
+// repeats is the last text of a column.
+type repeats string
+
+// omit returns a cell's text, or nothing if it is the same as the one above.
+func (last *repeats) omit(text string) string {
+	if text == string(*last) {
+		return ""
+	}
+	*last = repeats(text)
+	return text
 }
 
 func table(rows [][]string, heads ...string) string {

@@ -33,3 +33,27 @@ func TestSpliceReplacesOnlyWhatIsBetweenTheMarkers(t *testing.T) {
 	_, err = report.Splice("<!-- results end -->\n<!-- results start -->\n", "new\n")
 	assert.Error(t, err)
 }
+
+func TestACloseOrMissedRowIsMeasuredAgainAndJudgedByItsMedian(t *testing.T) {
+	for _, c := range []struct {
+		ratios []float64 // against a target of 2; all of them are needed
+		result string
+		missed bool
+	}{
+		{[]float64{2.3}, "2.30× as fast", false},
+		{[]float64{2.1, 2.05, 2.2}, "2.10× as fast", false},
+		{[]float64{1, 1.2, 1.1}, "1.10× as fast", true},
+		{[]float64{1.9, 2.1, 2.2, 2.1, 1.8, 2.3, 2.1, 2.2, 2.1}, "2.10× as fast", false},
+		{[]float64{2.1, 1.9, 2.5, 1.9, 1.8, 1.9, 2.1, 1.7, 1.9}, "1.90× as fast", true},
+	} {
+		var passes report.Passes
+		for i, ratio := range c.ratios {
+			row := report.Faster("a", measure.Samples{1}, "peer", measure.Samples{ratio}).AtLeast(2)
+			passes = append(passes, report.Report{Rows: []report.Row{report.None("b", 0, "polls"), row}})
+			require.Equal(t, i == len(c.ratios)-1, passes.Settled(), "%v, after %d", c.ratios, i+1)
+		}
+		median := passes.Median().Rows[1]
+		assert.Equal(t, c.result, median.Result)
+		assert.Equal(t, c.missed, median.Missed)
+	}
+}

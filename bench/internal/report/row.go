@@ -11,10 +11,11 @@ import (
 
 // Row is one figure of ours, beside what it is compared with.
 type Row struct {
+	Name                       string // by which it can be run alone
 	Work, Ours, Beside, Result string
 	Target                     string // empty if it has none
 	Missed                     bool
-	ratio                      float64
+	ratio, bound               float64 // bound is zero unless the target is on the ratio
 }
 
 // Faster returns the row of how many times faster ours is than a peer in the same race.
@@ -46,11 +47,13 @@ func NotRun(work string, why error) Row {
 
 // AtLeast gives the row's ratio a floor.
 func (r Row) AtLeast(ratio float64) Row {
+	r.bound = ratio
 	return r.Wanting(fmt.Sprintf("≥ %g×", ratio), r.ratio >= ratio)
 }
 
 // AtMost gives the row's ratio a ceiling.
 func (r Row) AtMost(ratio float64) Row {
+	r.bound = ratio
 	return r.Wanting(fmt.Sprintf("≤ %g×", ratio), r.ratio <= ratio)
 }
 
@@ -62,6 +65,7 @@ func (r Row) Wanting(target string, met bool) Row {
 
 // Growth is a feature's time for each item, on a small input and on one ten times as large.
 type Growth struct {
+	Name         string // as of a Row
 	Work, Item   string
 	Size         int // items in the small input
 	Small, Large measure.Samples
