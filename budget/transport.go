@@ -1,11 +1,9 @@
 package budget
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptrace"
 	"sync/atomic"
@@ -18,9 +16,6 @@ import (
 
 // ErrNoPermit is the error of a send that reaches [Account.Transport] without an unused permit.
 var ErrNoPermit = errors.New("a send needs a permit from Account.Send in its context")
-
-// refusalSize is more than the length of any refusal that the venue sends.
-const refusalSize = 1024
 
 type permitKey struct{}
 
@@ -73,7 +68,7 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	switch {
 	case err == nil:
-		failure := PeekError(resp)
+		failure := wire.PeekError(resp)
 		if errors.Is(failure, model.ErrBadToken) && !consts.EndpointAt(req.URL.Path).Sends() && t.account != t.account.budget.anonymous {
 			t.account.budget.anonymous.Record(consts.EndpointAt(req.URL.Path)) // the venue counts a read with a bad token against the IP
 		}
@@ -112,34 +107,3 @@ func (t *transport) admit(req *http.Request) (*Permit, error) {
 	permit, err := c.admitHTTP(ctx, Permit{ignoresLearned: p >= Cancel}, cost, true)
 	return &permit, err
 }
-
-// PeekError returns the failure that a reply reports, and leaves its body to be read whole.
-func PeekError(resp *http.Response) error {
-	if body, ok := resp.Body.(*peekedBody); ok {
-		return body.failure
-	}
-	if resp.StatusCode == http.StatusSwitchingProtocols ||
-		resp.StatusCode == http.StatusOK && resp.ContentLength > refusalSize {
-		return nil
-	}
-	body := bufio.NewReaderSize(resp.Body, refusalSize)
-	start, err := body.Peek(refusalSize)
-	var rest io.Reader = body
-	if err != nil { // Peek has consumed it, and the caller must see how the body ended
-		rest = io.MultiReader(io.LimitReader(body, int64(len(start))), failingReader{err})
-	}
-	peeked := &peekedBody{rest, resp.Body, model.ReplyError(resp.StatusCode, resp.Header, start)}
-	resp.Body = peeked
-	return peeked.failure
-}
-
-// peekedBody keeps the result, so that a second PeekError reads nothing.
-type peekedBody struct {
-	io.Reader
-	io.Closer
-	failure error
-}
-
-type failingReader struct{ err error }
-
-func (r failingReader) Read([]byte) (int, error) { return 0, r.err }

@@ -153,7 +153,7 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 
 // learn takes what the gateway needs from the venue's reply, and leaves it to be passed on whole.
 func (p *Proxy) learn(c *call, reply *http.Response) {
-	failure := budget.PeekError(reply)
+	failure := wire.PeekError(reply)
 	switch {
 	case c.send != nil:
 		p.accounts.Answered(&c.send.charge, peekReceipt(reply), failure)

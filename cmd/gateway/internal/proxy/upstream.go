@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/model"
@@ -74,7 +73,7 @@ func (u upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 	if c := callOf(r); c != nil {
 		client = c.client.Name
 	}
-	u.venueRefused(client, budget.PeekError(reply))
+	u.venueRefused(client, wire.PeekError(reply))
 	return reply, nil
 }
 
