@@ -37,12 +37,14 @@ func (f *Feed) Record(w io.Writer) *Recorder {
 // or written twice. It returns when the last writer has had all its lines, with that writer's error.
 func (r *Recorder) Rotate(w io.Writer) error {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	old := r.segment
+	if old != nil {
+		r.segment = r.feed.switchSegment(old, w)
+	}
+	r.mu.Unlock()
 	if old == nil {
 		return ErrClosed
 	}
-	r.segment = r.feed.switchSegment(old, w)
 	<-old.done
 	return old.err
 }
