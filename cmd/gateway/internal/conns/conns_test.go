@@ -1,9 +1,11 @@
 package conns
 
 import (
+	"bytes"
 	"io"
 	"math/rand/v2"
 	"net"
+	"os"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,16 +22,43 @@ func table(conns, bytes int) *Table {
 
 func spool(conn net.Conn, limit int) *Spool { return table(1, 1<<30).Add(conn).Spool(limit) }
 
-func TestBytesArriveInOrderWhetherOrNotTheyWereQueued(t *testing.T) {
+func tcpPair(t *testing.T) (near, peer net.Conn) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer listener.Close()
-	peer, err := net.Dial("tcp", listener.Addr().String())
+	peer, err = net.Dial("tcp", listener.Addr().String())
 	require.NoError(t, err)
-	defer peer.Close()
-	near, err := listener.Accept()
+	t.Cleanup(func() { peer.Close() })
+	near, err = listener.Accept()
 	require.NoError(t, err)
+	return near, peer
+}
 
+func TestADirectConnectionBehavesAsAnOrdinaryOne(t *testing.T) {
+	a, b := tcpPair(t)
+	writer, reader := Direct(a), Direct(b)
+	require.NoError(t, reader.SetReadDeadline(time.Now().Add(time.Millisecond)))
+	_, err := reader.Read(make([]byte, 1))
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+	require.NoError(t, reader.SetReadDeadline(time.Time{}))
+
+	want := make([]byte, 8<<20) // more than the kernel takes at once
+	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
+	go func() {
+		defer writer.Close()
+		n, err := writer.Write(want)
+		assert.NoError(t, err)
+		assert.Equal(t, len(want), n)
+	}()
+	got, err := io.ReadAll(reader)
+	require.NoError(t, err)
+	assert.True(t, bytes.Equal(want, got))
+	_, err = writer.Write(want)
+	assert.ErrorIs(t, err, net.ErrClosed)
+}
+
+func TestBytesArriveInOrderWhetherOrNotTheyWereQueued(t *testing.T) {
+	near, peer := tcpPair(t)
 	source := rand.NewChaCha8([32]byte{})
 	want, got := make([]byte, 24<<20), make([]byte, 24<<20)
 	_, _ = source.Read(want)

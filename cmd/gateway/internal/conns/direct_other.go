@@ -1,8 +1,8 @@
-//go:build !unix
+//go:build !linux
 
 package conns
 
 import "net"
 
-// direct returns nil, since this system has no write that is sure not to wait.
-func direct(net.Conn) func([]byte) int { return nil }
+// Direct returns the connection as it is. Only Linux has a faster way to use it.
+func Direct(conn net.Conn) net.Conn { return conn }

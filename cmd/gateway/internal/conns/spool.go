@@ -31,7 +31,6 @@ var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 type Spool struct {
 	net.Conn
 	entry   *Conn
-	direct  func([]byte) int // nil if the connection has no such write
 	limit   int
 	pending chan struct{} // there is something to do
 	done    chan struct{}
@@ -47,7 +46,7 @@ func (c *Conn) Spool(limit int) *Spool {
 	if tcp, ok := c.network().(*net.TCPConn); ok {
 		_ = tcp.SetWriteBuffer(kernelBuffer) // the system's size also works
 	}
-	s := &Spool{Conn: c.conn, entry: c, direct: direct(c.conn), limit: limit, pending: make(chan struct{}, 1), done: make(chan struct{})}
+	s := &Spool{Conn: Direct(c.conn), entry: c, limit: limit, pending: make(chan struct{}, 1), done: make(chan struct{})}
 	go s.drain()
 	return s
 }
@@ -64,8 +63,8 @@ func (s *Spool) Write(b []byte) (int, error) {
 		return 0, s.err
 	}
 	rest := b
-	if s.direct != nil && s.backlog == 0 {
-		rest = b[s.direct(b):]
+	if conn, ok := s.Conn.(interface{ tryWrite([]byte) int }); ok && s.backlog == 0 {
+		rest = b[conn.tryWrite(b):]
 	}
 	for s.backlog += len(rest); len(rest) > 0; {
 		if len(s.queued) == 0 || len(s.queued[len(s.queued)-1]) == chunkSize {
@@ -132,7 +131,8 @@ func (s *Spool) drain() {
 
 func (s *Spool) send(part [][]byte) {
 	_ = s.Conn.SetWriteDeadline(time.Now().Add(patience)) // if it fails, so does the write
-	n, err := new(net.Buffers(slices.Clone(part))).WriteTo(s.Conn)
+	n, err := new(net.Buffers(slices.Clone(part))).WriteTo(s.entry.conn)
+	_ = s.Conn.SetWriteDeadline(time.Time{}) // or tryWrite would fail once it has passed
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		err = ErrSlow
 	}
