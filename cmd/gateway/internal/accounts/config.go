@@ -13,13 +13,13 @@ import (
 	"github.com/paceline/paceline/model"
 )
 
-// Config is what need not be looked up.
+// Config is the settings about accounts. What they state is not looked up.
 type Config struct {
 	// Tier is that of every account that states none. Unset means that each is looked up.
-	Tier        consts.Tier `toml:"tier" env:"TIER"`
-	Tiers       Tiers       `toml:"tiers"`
-	Accounts    []Stated    `toml:"accounts"`
-	MaxAccounts int         `toml:"max_accounts" env:"MAX_ACCOUNTS"`
+	Tier        consts.Tier     `toml:"tier" env:"TIER"`
+	Tiers       Tiers           `toml:"tiers"`
+	Accounts    []AccountConfig `toml:"accounts"`
+	MaxAccounts int             `toml:"max_accounts" env:"MAX_ACCOUNTS"`
 	// Share is the part of every limit to use: see [budget.Config].
 	Share float64 `toml:"share" env:"SHARE"`
 }
@@ -36,8 +36,8 @@ func (t Tiers) of(tier consts.Tier) budget.AccountLimits {
 	return [...]budget.AccountLimits{t.Standard, t.Plus, t.Premium, t.Builder}[tier-consts.Standard]
 }
 
-// Stated is what the settings say of one account. Its tier and limits hold for its whole address.
-type Stated struct {
+// AccountConfig is what the settings say of one account. Its tier and limits hold for its whole address.
+type AccountConfig struct {
 	Index     *model.AccountIndex   `toml:"index"`
 	L1Address string                `toml:"l1_address"`
 	Tier      consts.Tier           `toml:"tier"`
@@ -47,22 +47,22 @@ type Stated struct {
 // addressForm catches a mistyped address, which would get a second set of limits.
 var addressForm = regexp.MustCompile(`^0x[0-9a-f]{40}$`)
 
-func (s Stated) address() string { return normal(s.L1Address) }
+func (s AccountConfig) address() string { return normal(s.L1Address) }
 
 func normal(l1Address string) string { return strings.ToLower(strings.TrimSpace(l1Address)) }
 
-// figures returns the tier and limits of an account, given the tier that the venue reported.
-func (c Config) figures(s Stated, reported consts.Tier) (consts.Tier, budget.AccountLimits) {
+// limitsFor returns the tier and limits of an account, given the tier that the venue reported.
+func (c Config) limitsFor(s AccountConfig, reported consts.Tier) (consts.Tier, budget.AccountLimits) {
 	tier := cmp.Or(s.Tier, c.Tier, reported, consts.Standard)
 	limits := *cmp.Or(s.Limits, new(c.Tiers.of(tier)))
 	if tier.HighVolume() && limits.SendBurst == 0 {
-		// A signed order cannot wait long, so the pace must let through any burst but a runaway's.
+		// A signed order cannot wait long, so a quarter of the minute's sends may leave at once.
 		limits.SendBurst = max(int64(float64(cmp.Or(limits.Sends, consts.HighVolumeSends))*cmp.Or(c.Share, 1))/4, 1)
 	}
 	return tier, limits
 }
 
-// Check reports what is wrong with the settings, under those of a budget.
+// Check reports what is wrong with the settings, by trying them on a budget of that configuration.
 func (c Config) Check(within budget.Config) error {
 	trial, err := budget.New(within)
 	if err != nil {
@@ -100,10 +100,10 @@ func (c Config) checkAccount(trial *budget.Budget, i int) error {
 			return fmt.Errorf("account %d has the same l1_address, and another tier or other limits", *earlier.Index)
 		}
 	}
-	tier, limits := c.figures(s, 0)
-	_, err := trial.Account(budget.AccountConfig{L1Address: standIn(*s.Index), Tier: tier, Limits: limits})
+	tier, limits := c.limitsFor(s, 0)
+	_, err := trial.Account(budget.AccountConfig{L1Address: placeholderName(*s.Index), Tier: tier, Limits: limits})
 	return err
 }
 
-// standIn names the limits of an account whose tier is known and whose address is not.
-func standIn(index model.AccountIndex) string { return fmt.Sprint("account ", index) }
+// placeholderName names the limits of an account whose tier is known and whose address is not.
+func placeholderName(index model.AccountIndex) string { return fmt.Sprint("account ", index) }

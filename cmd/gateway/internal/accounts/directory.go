@@ -2,7 +2,7 @@
 //
 // A request names an account, and the venue counts by L1 address and tier. A [Directory] looks
 // those up in the background. Until it knows, an account spends limits that all unknown accounts
-// share, and takes what it spent along when it moves to its own. Clients can name any account, so
+// share, and what it spent is charged again when it moves to its own. Clients can name any account, so
 // the accounts that are kept and the rate of look-ups are both bounded.
 package accounts
 
@@ -49,30 +49,30 @@ type Directory struct {
 
 const unknownName = "unknown"
 
-// address is one set of limits.
+// address is one set of limits: an L1 address's, the IP's, or a placeholder for an unknown address.
 type address struct {
 	*budget.Account
-	name     string
-	reported consts.Tier
-	signer   bool
-	reads    fair.Burst
-	orders   fair.Shares
+	name   string
+	tier   consts.Tier // as the venue has shown it
+	signer bool
+	burst  burst
+	orders fair.Shares
 }
 
 // account is what is known of one account index. The Directory's lock guards it.
 type account struct {
-	index  model.AccountIndex
-	stated Stated
-	payer  *address
-	used   time.Time
-	signer bool
-	spent  history // while its address is unknown
+	index   model.AccountIndex
+	config  AccountConfig
+	payer   *address
+	used    time.Time
+	signer  bool
+	history history // while its address is unknown
 
+	// What the venue has shown.
 	l1Address string
-	reported  consts.Tier
+	tier      consts.Tier
+	tierClues
 	lookup
-	guess
-	doubted map[uint8]time.Time // until when, for each key whose token the venue has turned down
 }
 
 // New returns a Directory that makes its look-ups through the transport. It must be closed.
@@ -107,20 +107,20 @@ func (d *Directory) Configure(config Config) error {
 	defer d.mu.Unlock()
 	d.config = config
 	for _, a := range d.accounts {
-		a.stated = Stated{}
+		a.config = AccountConfig{}
 	}
 	for _, s := range config.Accounts {
 		if d.accounts[*s.Index] == nil {
 			d.accounts[*s.Index] = &account{index: *s.Index, payer: d.unknown}
 		}
-		d.accounts[*s.Index].stated = s
+		d.accounts[*s.Index].config = s
 	}
 	var errs []error
 	for _, a := range d.accounts {
-		errs = append(errs, d.place(a))
+		errs = append(errs, d.assignLimits(a))
 	}
 	for _, addr := range d.addresses {
-		errs = append(errs, d.restate(addr))
+		errs = append(errs, d.applyConfig(addr))
 	}
 	return errors.Join(errs...)
 }
@@ -134,7 +134,7 @@ func (d *Directory) find(index model.AccountIndex) *account {
 		if len(d.accounts) < d.config.MaxAccounts+len(d.config.Accounts) || d.evict() {
 			d.accounts[index] = a
 			if a.l1Address = d.budget.Recall(addressNote(index)); a.l1Address != "" {
-				_ = d.place(a) // if that fails, the account stays on the limits for unknown ones
+				_ = d.assignLimits(a) // if that fails, the account stays on the limits for unknown ones
 			}
 		}
 	}
@@ -144,13 +144,13 @@ func (d *Directory) find(index model.AccountIndex) *account {
 
 // addressNote names the note that keeps an account's L1 address for the next run, whose first
 // cancel cannot wait for a look-up.
-func addressNote(index model.AccountIndex) string { return standIn(index) + "/l1_address" }
+func addressNote(index model.AccountIndex) string { return placeholderName(index) + "/l1_address" }
 
 // evict forgets the longest unused of the accounts that the venue has told nothing about.
 func (d *Directory) evict() bool {
 	var oldest *account
 	for _, a := range d.accounts {
-		if a.payer == d.unknown && a.stated.Index == nil && a.done == nil && (oldest == nil || a.used.Before(oldest.used)) {
+		if a.payer == d.unknown && a.config.Index == nil && a.done == nil && (oldest == nil || a.used.Before(oldest.used)) {
 			oldest = a
 		}
 	}
@@ -160,13 +160,13 @@ func (d *Directory) evict() bool {
 	return oldest != nil
 }
 
-func (a *account) knownAddress() string { return cmp.Or(a.stated.address(), a.l1Address) }
+func (a *account) knownAddress() string { return cmp.Or(a.config.address(), a.l1Address) }
 
-// place moves an account to the limits that what is known of it calls for.
-func (d *Directory) place(a *account) error {
+// assignLimits moves an account to the limits of its address or, if only its tier is known, to its own.
+func (d *Directory) assignLimits(a *account) error {
 	name := a.knownAddress()
-	if name == "" && cmp.Or(a.stated.Tier, a.reported) != 0 {
-		name = standIn(a.index)
+	if name == "" && cmp.Or(a.config.Tier, a.tier) != 0 {
+		name = placeholderName(a.index)
 	}
 	if name == "" {
 		return nil
@@ -179,9 +179,9 @@ func (d *Directory) place(a *account) error {
 		d.budget.Remember(addressNote(a.index), a.l1Address)
 	}
 	from := a.payer
-	a.payer, to.reported = to, cmp.Or(a.reported, to.reported)
-	if err = d.restate(to); from != to {
-		a.spent.chargeTo(to)
+	a.payer, to.tier = to, cmp.Or(a.tier, to.tier)
+	if err = d.applyConfig(to); from != to {
+		a.history.applyTo(to)
 	}
 	return errors.Join(err, d.noteSigner(a))
 }
@@ -196,26 +196,26 @@ func (d *Directory) address(name string) (*address, error) {
 	}
 	addr := &address{Account: limits, name: name}
 	if name != unknownName {
-		addr.reported = limits.Tier() // what the last run knew, or else Standard
+		addr.tier = limits.Tier() // what the last run knew, or else Standard
 	}
 	d.addresses[name] = addr
-	d.dials.chargeTo(addr)
+	d.dials.applyTo(addr)
 	return addr, nil
 }
 
-// restate gives an address its figures.
-func (d *Directory) restate(addr *address) error {
-	return addr.Configure(d.config.figures(d.statedFor(addr), addr.reported))
+// applyConfig gives an address the limits of its tier, or those in the settings.
+func (d *Directory) applyConfig(addr *address) error {
+	return addr.Configure(d.config.limitsFor(d.configFor(addr), addr.tier))
 }
 
-// statedFor returns the settings that give an address its tier, if any do.
-func (d *Directory) statedFor(addr *address) Stated {
+// configFor returns the settings that give an address its tier, if any do.
+func (d *Directory) configFor(addr *address) AccountConfig {
 	for _, s := range d.config.Accounts {
 		if s.Tier != 0 && d.accounts[*s.Index].payer == addr {
 			return s
 		}
 	}
-	return Stated{}
+	return AccountConfig{}
 }
 
 // noteSigner makes the reads of an address leave room for orders, once one of its accounts can sign.

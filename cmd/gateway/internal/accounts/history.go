@@ -9,39 +9,54 @@ import (
 // maxHistory is more than a minute of any Standard limit.
 const maxHistory = 128
 
-// spend is a send if it has types, the venue's throttling of one if it has that, and otherwise a read.
-type spend struct {
+// event is something that an address's limits must hear of: a read, a send or a throttle.
+type event struct {
 	at       time.Time
-	endpoint consts.Endpoint
-	types    []consts.TxType
+	endpoint consts.Endpoint // of a read
+	types    []consts.TxType // of a send
 	throttle error
 }
 
-// history is the latest requests, kept for limits that have yet to hear of them.
-type history []spend
-
-func (h *history) add(s spend) {
-	s.at = time.Now()
-	*h = append((*h)[max(len(*h)+1-maxHistory, 0):], s)
+func (e event) applyTo(addr *address) {
+	switch {
+	case e.throttle != nil:
+		addr.Report(e.throttle)
+	case e.types != nil:
+		_ = addr.RecordSend(e.types...) // it was admitted once, so it is well formed
+	case e.endpoint == DialEndpoint: // the venue may or may not have counted it here
+		addr.RecordIfRoom(e.endpoint)
+	default:
+		addr.Record(e.endpoint)
+	}
 }
 
-func (h history) chargeTo(addr *address) {
-	for _, s := range h {
-		if time.Since(s.at) < consts.Period {
-			s.chargeTo(addr)
+// history is the latest events, kept for limits that do not exist yet.
+type history []event
+
+func (h *history) add(e event) {
+	e.at = time.Now()
+	*h = append((*h)[max(len(*h)+1-maxHistory, 0):], e)
+}
+
+func (h history) applyTo(addr *address) {
+	for _, e := range h {
+		if time.Since(e.at) < consts.Period {
+			e.applyTo(addr)
 		}
 	}
 }
 
-func (s spend) chargeTo(addr *address) {
-	switch {
-	case s.throttle != nil:
-		addr.Report(s.throttle)
-	case s.types != nil:
-		_ = addr.RecordSend(s.types...) // it was admitted once, so it is well formed
-	case s.endpoint == DialEndpoint: // the venue may have counted it against any address
-		addr.RecordIfRoom(s.endpoint)
-	default:
-		addr.Record(s.endpoint)
+// record passes an event that payer has heard of to the account's other limits, present or future.
+func (d *Directory) record(a *account, payer *address, e event) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if a.payer != payer {
+		e.applyTo(a.payer)
+	}
+	if spendsQuota(e.types) {
+		a.ordered = a.used
+	}
+	if a.knownAddress() == "" {
+		a.history.add(e)
 	}
 }

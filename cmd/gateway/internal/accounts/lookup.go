@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	lookupsPerMinute = 20 // a third of the IP's requests, at worst
+	lookupsPerMinute = 20          // a third of the IP's requests, at worst
+	lookupWait       = time.Second // how long after a look-up began a request may still wait for it
 	lookupRetry      = time.Minute
 	tierLife         = time.Hour
 )
@@ -24,14 +25,96 @@ type lookup struct {
 	done                chan struct{} // closed when the one under way ends; nil if there is none
 	began               time.Time
 	addressDue, tierDue time.Time
-	token               wire.Token // a client's, held only until the venue has answered it
+	token               wire.Token          // a client's, held only until the venue has answered it
+	badTokenUntil       map[uint8]time.Time // for each key whose token the venue has refused
 }
 
-// refresh starts the look-ups that are due. It needs the lock.
-func (d *Directory) refresh(a *account, token wire.Token) {
-	// A bot may show its token only once, so one is kept even while no look-up is due.
-	unsure := a.reported == 0 || !a.used.Before(a.tierDue)
-	if token.Live() && unsure && cmp.Or(a.stated.Tier, d.config.Tier) == 0 && !a.doubts(token) {
+func (a *account) isBad(token wire.Token) bool { return a.used.Before(a.badTokenUntil[token.KeyIndex]) }
+
+// snapshot is an account's state at one moment.
+type snapshot struct {
+	account     *account
+	payer       *address
+	goodToken   bool            // the venue is known to take the key's tokens
+	tierUnknown bool            // nothing has shown the tier, not even that it is Standard
+	lookupDone  <-chan struct{} // nil unless a look-up may change the payer or its tier
+	lookupBegan time.Time
+	tierClues
+}
+
+// use notes that a client named an account, and starts its look-ups.
+func (d *Directory) use(index model.AccountIndex, token wire.Token, signs bool) snapshot {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a := d.find(index)
+	d.startLookups(a, token)
+	a.signer = a.signer || signs
+	if err := d.noteSigner(a); err != nil {
+		d.log.Error().Err(err).Msg("cannot keep room for orders")
+	}
+	s := snapshot{account: a, payer: a.payer, lookupBegan: a.began, tierClues: a.tierClues}
+	assumed := cmp.Or(a.config.Tier, d.config.Tier, a.tier) == 0
+	s.goodToken = !assumed && !a.isBad(token)
+	s.tierUnknown = assumed && !a.standard && d.accounts[index] == a && !a.payer.tier.HighVolume()
+	if assumed || a.payer == d.unknown {
+		s.lookupDone = a.done
+	}
+	return s
+}
+
+// awaitLookup waits for a look-up that has only just begun, and reports whether there was one.
+func (s *snapshot) awaitLookup(ctx context.Context) bool {
+	left := lookupWait - time.Since(s.lookupBegan)
+	if s.lookupDone == nil || left <= 0 {
+		return false
+	}
+	select {
+	case <-s.lookupDone:
+	case <-time.After(left):
+	case <-ctx.Done():
+	}
+	return true
+}
+
+// SawToken starts the look-ups that a token allows, and charges nothing.
+func (d *Directory) SawToken(token wire.Token) {
+	if token.Live() {
+		d.use(token.Account, token, token.Signs())
+	}
+}
+
+// SawAccount starts the look-up of an account that is about to send, so that its first order finds
+// the right limits.
+func (d *Directory) SawAccount(index model.AccountIndex) { d.use(index, wire.Token{}, false) }
+
+// TierChanged looks up the tier of a token's account again.
+func (d *Directory) TierChanged(token wire.Token) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a := d.find(token.Account)
+	a.tierDue = time.Time{}
+	d.startLookups(a, token)
+}
+
+// TokenRefused says that the venue refused a read for its token, and so counted it against the IP.
+func (d *Directory) TokenRefused(token wire.Token, endpoint consts.Endpoint) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	a := d.find(token.Account)
+	if !a.isBad(token) {
+		d.ip.Record(endpoint)
+	}
+	if a.badTokenUntil == nil {
+		a.badTokenUntil = map[uint8]time.Time{}
+	}
+	a.badTokenUntil[token.KeyIndex] = a.used.Add(consts.Period)
+}
+
+// startLookups starts those that are due. It needs the lock.
+func (d *Directory) startLookups(a *account, token wire.Token) {
+	// A bot may show its token only once, so one is kept even while a failed look-up waits for its retry.
+	wanted := a.tier == 0 || !a.used.Before(a.tierDue)
+	if token.Live() && wanted && cmp.Or(a.config.Tier, d.config.Tier) == 0 && !a.isBad(token) {
 		a.token = token
 	}
 	needsAddress := a.knownAddress() == "" && !a.used.Before(a.addressDue)
@@ -41,10 +124,10 @@ func (d *Directory) refresh(a *account, token wire.Token) {
 	a.done, a.began = make(chan struct{}), a.used
 	d.running.Go(func() {
 		if needsAddress {
-			d.learn(a, "L1 address", d.findAddress(a))
+			d.findAddress(a)
 		}
 		for token, payer := d.nextToken(a); token.Text != ""; token, payer = d.nextToken(a) {
-			d.learn(a, "tier", d.findTier(a, token, payer))
+			d.findTier(a, token, payer)
 		}
 	})
 }
@@ -64,45 +147,29 @@ func (d *Directory) nextToken(a *account) (wire.Token, *address) {
 	return wire.Token{}, nil
 }
 
-func (d *Directory) learn(a *account, what string, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if err == nil {
-		err = d.place(a)
-	}
-	if d.ctx.Err() != nil {
-		return
-	}
-	event, message := d.log.Info(), "found the account's "
-	if err != nil {
-		event, message = d.log.Warn().Err(err), "cannot find the account's "
-	}
-	event.Int64("account", int64(a.index)).Str("limits", a.payer.name).Stringer("tier", a.payer.Tier()).Msg(message + what)
-}
-
-func (d *Directory) findAddress(a *account) error {
-	found, err := ask(d, d.budget.Anonymous(), budget.Protective, nil, (*rest.Client).Account, a.index)
-	if err == nil && normal(found.L1Address) == "" {
-		err = errors.New("the venue gave none")
-	}
+func (d *Directory) findAddress(a *account) {
+	found, err := ask(d, d.ip, budget.Protective, nil, (*rest.Client).Account, a.index)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	a.l1Address, a.addressDue = normal(found.L1Address), time.Now().Add(lookupRetry)
-	return err
+	if err == nil && a.l1Address == "" {
+		err = errors.New("the venue gave none")
+	}
+	d.learned(a, "L1 address", err)
 }
 
-func (d *Directory) findTier(a *account, token wire.Token, payer *address) error {
+func (d *Directory) findTier(a *account, token wire.Token, payer *address) {
 	once := func(_ context.Context, refused string) (string, error) {
 		if refused != "" {
 			return "", model.ErrBadToken
 		}
 		return token.Text, nil
 	}
-	limits, err := ask(d, payer.Account, budget.Order, once, (*rest.Client).AccountLimits, a.index)
-	d.charged(a, payer, spend{endpoint: consts.AccountLimits})
+	limits, err := ask(d, payer, budget.Order, once, (*rest.Client).AccountLimits, a.index)
+	d.record(a, payer, event{endpoint: consts.AccountLimits})
 	bad := errors.Is(err, model.ErrBadToken)
 	if bad {
-		d.TurnedDown(token, consts.AccountLimits)
+		d.TokenRefused(token, consts.AccountLimits)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -110,20 +177,35 @@ func (d *Directory) findTier(a *account, token wire.Token, payer *address) error
 	case err == nil:
 		var tier consts.Tier
 		tier, err = limits.Tier()
-		a.reported, a.tierDue, a.token = cmp.Or(tier, consts.Standard), time.Now().Add(tierLife), wire.Token{}
+		a.tier, a.tierDue, a.token = cmp.Or(tier, consts.Standard), time.Now().Add(tierLife), wire.Token{}
 	case bad:
-		if a.tierDue = (time.Time{}); a.doubts(a.token) { // another key's token need not wait
+		if a.tierDue = (time.Time{}); a.isBad(a.token) { // another key's token need not wait
 			a.token = wire.Token{}
 		}
 	}
-	return err
+	d.learned(a, "tier", err)
+}
+
+// learned acts on what has been found out about an account, and logs it. It needs the lock.
+func (d *Directory) learned(a *account, what string, err error) {
+	if err == nil {
+		err = d.assignLimits(a)
+	}
+	if d.ctx.Err() != nil {
+		return
+	}
+	line, message := d.log.Info(), "found the account's "
+	if err != nil {
+		line, message = d.log.Warn().Err(err), "cannot find the account's "
+	}
+	line.Int64("account", int64(a.index)).Str("limits", a.payer.name).Stringer("tier", a.payer.Tier()).Msg(message + what)
 }
 
 // ask makes one read about an account. Orders depend on it, so it goes before clients' reads.
-func ask[T any](d *Directory, payer *budget.Account, p budget.Priority, token rest.TokenFunc,
+func ask[T any](d *Directory, payer *address, p budget.Priority, token rest.TokenFunc,
 	read func(*rest.Client, context.Context, model.AccountIndex) (T, error), index model.AccountIndex,
 ) (reply T, err error) {
-	client, err := rest.New(rest.Config{URL: d.venueURL, Account: payer, Token: token, Transport: d.transport, Attempts: 1})
+	client, err := rest.New(rest.Config{URL: d.venueURL, Account: payer.Account, Token: token, Transport: d.transport, Attempts: 1})
 	if err != nil {
 		return reply, err
 	}

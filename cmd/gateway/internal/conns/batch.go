@@ -27,7 +27,7 @@ func NewBatches() (a, b *Batch) {
 	return a, b
 }
 
-// Read lets out what the last read led to, and starts gathering what this one leads to.
+// Read flushes the other side's writes before it waits, and has them gathered again once it has data.
 func (b *Batch) Read(p []byte) (int, error) {
 	b.other.Flush()
 	n, err := b.Conn.Read(p)

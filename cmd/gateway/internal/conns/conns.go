@@ -1,17 +1,19 @@
 // Package conns bounds the memory that clients can make the gateway hold: the number of their
 // connections, and the bytes that wait on them in either direction. At a bound it closes the
-// connection that is most to blame, so that one client's accident locks nobody else out.
+// longest idle or the fullest connection, so that one client's accident locks nobody else out.
 package conns
 
 import (
 	"cmp"
-	"container/list"
 	"crypto/tls"
 	"maps"
+	"math"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // Table holds the open connections. It is safe for concurrent use.
@@ -22,14 +24,15 @@ type Table struct {
 	mu                 sync.Mutex
 	maxConns, maxBytes int
 	conns              map[net.Conn]*Conn
-	idle               list.List // of *Conn, the longest idle first
+	idle               *simplelru.LRU[*Conn, struct{}]
 	holders            map[*Conn]struct{}
 	bytes              int
 }
 
 // NewTable returns a Table whose limits have yet to be set.
 func NewTable() *Table {
-	return &Table{conns: map[net.Conn]*Conn{}, holders: map[*Conn]struct{}{}}
+	idle, _ := simplelru.NewLRU[*Conn, struct{}](math.MaxInt, nil) // only a bad size fails
+	return &Table{idle: idle, conns: map[net.Conn]*Conn{}, holders: map[*Conn]struct{}{}}
 }
 
 // SetLimits sets the most connections, and the most bytes that they may hold together.
@@ -52,9 +55,8 @@ type Conn struct {
 	conn  net.Conn
 
 	// Under the table's lock.
-	place *list.Element // in the idle list
-	held  int
-	cut   bool
+	held    int
+	evicted bool
 }
 
 // Add enters a connection as idle. If it is one too many, the longest idle is closed.
@@ -62,10 +64,12 @@ func (t *Table) Add(conn net.Conn) *Conn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := &Conn{table: t, conn: conn}
-	t.conns[conn], c.place = c, t.idle.PushBack(c)
+	t.conns[conn] = c
+	t.idle.Add(c, struct{}{})
 	for len(t.conns) > t.maxConns && t.idle.Len() > 0 {
 		t.ClosedIdle.Add(1)
-		t.idle.Front().Value.(*Conn).cutLocked()
+		oldest, _, _ := t.idle.GetOldest()
+		oldest.evictLocked()
 	}
 	return c
 }
@@ -74,26 +78,18 @@ func (t *Table) Add(conn net.Conn) *Conn {
 func (t *Table) Remove(conn net.Conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if c := t.conns[conn]; c != nil {
-		c.setIdleLocked(false)
-		delete(t.conns, conn)
-	}
+	t.idle.Remove(t.conns[conn])
+	delete(t.conns, conn)
 }
 
 // SetIdle says whether the connection is waiting for its client, rather than being served.
 func (c *Conn) SetIdle(idle bool) {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
-	c.setIdleLocked(idle)
-}
-
-func (c *Conn) setIdleLocked(idle bool) {
-	if c.place != nil {
-		c.table.idle.Remove(c.place)
-		c.place = nil
-	}
 	if idle && c.table.conns[c.conn] == c {
-		c.place = c.table.idle.PushBack(c)
+		c.table.idle.Add(c, struct{}{})
+	} else {
+		c.table.idle.Remove(c)
 	}
 }
 
@@ -106,13 +102,13 @@ func (c *Conn) Hold(n int) {
 	c.holdLocked(n)
 	for t.bytes > t.maxBytes {
 		t.ClosedForBytes.Add(1)
-		slices.MaxFunc(slices.Collect(maps.Keys(t.holders)), func(a, b *Conn) int { return cmp.Compare(a.held, b.held) }).cutLocked()
+		slices.MaxFunc(slices.Collect(maps.Keys(t.holders)), func(a, b *Conn) int { return cmp.Compare(a.held, b.held) }).evictLocked()
 	}
 }
 
 func (c *Conn) holdLocked(n int) {
-	if c.cut {
-		return // what it held was given up then
+	if c.evicted {
+		return // its bytes stopped counting then
 	}
 	c.held += n
 	c.table.bytes += n
@@ -123,18 +119,18 @@ func (c *Conn) holdLocked(n int) {
 	}
 }
 
-func (c *Conn) cutLocked() {
+func (c *Conn) evictLocked() {
 	c.holdLocked(-c.held)
-	c.setIdleLocked(false)
+	c.table.idle.Remove(c)
 	delete(c.table.conns, c.conn)
-	c.cut = true
+	c.evicted = true
 	c.network().Close()
 }
 
-func (c *Conn) wasCut() bool {
+func (c *Conn) wasEvicted() bool {
 	c.table.mu.Lock()
 	defer c.table.mu.Unlock()
-	return c.cut
+	return c.evicted
 }
 
 // network returns the connection under any TLS. Closing it writes nothing, so it never waits.

@@ -85,7 +85,7 @@ func TestBytesArriveInOrderWhetherOrNotTheyWereQueued(t *testing.T) {
 func TestAPeerThatDoesNotReadIsCutOff(t *testing.T) {
 	for name, fallBehind := range map[string]func(*Spool){
 		"by size": func(c *Spool) { _, _ = c.Write(make([]byte, 100)) },
-		"by time": func(*Spool) { time.Sleep(patience + 1) },
+		"by time": func(*Spool) { time.Sleep(writeTimeout + 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -145,13 +145,13 @@ func TestTheLongestIdleConnectionMakesWay(t *testing.T) {
 	busy.SetIdle(false)
 	reused.SetIdle(true)
 	newest := add()
-	assert.Equal(t, []bool{false, false, true, false}, []bool{busy.cut, reused.cut, oldest.cut, newest.cut})
+	assert.Equal(t, []bool{false, false, true, false}, []bool{busy.evicted, reused.evicted, oldest.evicted, newest.evicted})
 
 	reused.SetIdle(false)
 	newest.SetIdle(false)
-	assert.True(t, add().cut, "none is idle")
+	assert.True(t, add().evicted, "none is idle")
 	all.Remove(busy.conn)
-	assert.False(t, add().cut)
+	assert.False(t, add().evicted)
 }
 
 func TestWhatOneReadLeadsToLeavesInOneWrite(t *testing.T) {

@@ -1,6 +1,7 @@
 package conns
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"os"
@@ -14,10 +15,10 @@ var ErrSlow = errors.New("the client is not reading")
 
 const (
 	chunkSize = 32 << 10
-	// The peer must take each piece within the patience.
-	piece    = 8 // chunks
-	patience = 10 * time.Second
-	linger   = time.Second // how long Close goes on writing
+	// The peer must read chunksPerWrite chunks within writeTimeout.
+	chunksPerWrite = 8
+	writeTimeout   = 10 * time.Second
+	linger         = time.Second // how long Close goes on writing
 
 	// kernelBuffer keeps the kernel from holding megabytes for a stalled peer, which count
 	// towards a container's memory.
@@ -30,14 +31,13 @@ var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 // A write that fails closes it.
 type Spool struct {
 	net.Conn
-	entry   *Conn
-	limit   int
-	pending chan struct{} // there is something to do
-	done    chan struct{}
+	entry    *Conn
+	limit    int
+	draining sync.WaitGroup
 
 	mu      sync.Mutex
 	queued  [][]byte // chunks
-	backlog int      // bytes that are queued or being written
+	backlog int      // bytes that are queued or being written; drain runs while there are any
 	err     error
 }
 
@@ -46,18 +46,15 @@ func (c *Conn) Spool(limit int) *Spool {
 	if tcp, ok := c.network().(*net.TCPConn); ok {
 		_ = tcp.SetWriteBuffer(kernelBuffer) // the system's size also works
 	}
-	s := &Spool{Conn: Direct(c.conn), entry: c, limit: limit, pending: make(chan struct{}, 1), done: make(chan struct{})}
-	go s.drain()
-	return s
+	return &Spool{Conn: Direct(c.conn), entry: c, limit: limit}
 }
 
 // Write hands the kernel what it will take at once, which saves waking a goroutine, and queues the rest.
 func (s *Spool) Write(b []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil && s.backlog+len(b) > s.limit {
-		s.err = ErrSlow
-		s.entry.network().Close()
+	if s.backlog+len(b) > s.limit {
+		s.failLocked(ErrSlow)
 	}
 	if s.err != nil {
 		return 0, s.err
@@ -66,11 +63,13 @@ func (s *Spool) Write(b []byte) (int, error) {
 	if conn, ok := s.Conn.(interface{ tryWrite([]byte) int }); ok && s.backlog == 0 {
 		rest = b[conn.tryWrite(b):]
 	}
+	if s.backlog == 0 && len(rest) > 0 {
+		s.draining.Go(s.drain)
+	}
 	for s.backlog += len(rest); len(rest) > 0; {
 		if len(s.queued) == 0 || len(s.queued[len(s.queued)-1]) == chunkSize {
 			s.entry.Hold(chunkSize)
 			s.queued = append(s.queued, chunks.Get().(*[chunkSize]byte)[:0])
-			s.wake()
 		}
 		last := &s.queued[len(s.queued)-1]
 		n := min(len(rest), chunkSize-len(*last))
@@ -88,64 +87,44 @@ func (s *Spool) SetDeadline(t time.Time) error { return s.SetReadDeadline(t) }
 // Close gives the peer a moment to take what is queued, and closes the connection. It returns
 // [ErrSlow] if that had already happened because too much was waiting.
 func (s *Spool) Close() error {
-	s.stop(net.ErrClosed)
+	s.mu.Lock()
+	s.err = cmp.Or(s.err, net.ErrClosed)
+	s.mu.Unlock()
 	defer time.AfterFunc(linger, func() { s.entry.network().Close() }).Stop()
-	<-s.done
-	if errors.Is(s.err, ErrSlow) || s.entry.wasCut() {
+	s.draining.Wait()
+	s.Conn.Close()
+	if errors.Is(s.err, ErrSlow) || s.entry.wasEvicted() {
 		return ErrSlow
 	}
 	return nil
 }
 
-func (s *Spool) stop(why error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil {
-		s.err = why
-	}
-	s.wake()
+func (s *Spool) failLocked(why error) {
+	s.err = cmp.Or(s.err, why)
+	s.entry.network().Close()
 }
 
-func (s *Spool) wake() {
-	select {
-	case s.pending <- struct{}{}:
-	default:
-	}
-}
-
-// drain writes the queue out until the spool stops. After a failure, that only frees the chunks.
+// drain writes until the queue is empty. After a failure, that only frees the chunks.
 func (s *Spool) drain() {
-	defer close(s.done)
-	defer s.Conn.Close()
-	var batch [][]byte
-	for stopped := false; !stopped; {
-		<-s.pending
-		s.mu.Lock()
-		batch, s.queued, stopped = s.queued, batch[:0], s.err != nil
-		s.mu.Unlock()
-		for part := range slices.Chunk(batch, piece) {
-			s.send(part)
-		}
-	}
-}
-
-func (s *Spool) send(part [][]byte) {
-	_ = s.Conn.SetWriteDeadline(time.Now().Add(patience)) // if it fails, so does the write
-	n, err := new(net.Buffers(slices.Clone(part))).WriteTo(s.entry.conn)
-	_ = s.Conn.SetWriteDeadline(time.Time{}) // or tryWrite would fail once it has passed
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = ErrSlow
-	}
-	if err != nil {
-		s.stop(err)
-		s.entry.network().Close()
-	}
-	for i, chunk := range part {
-		chunks.Put((*[chunkSize]byte)(chunk[:chunkSize]))
-		part[i] = nil
-	}
-	s.entry.Hold(-chunkSize * len(part))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.backlog -= int(n)
+	for s.backlog > 0 {
+		part := slices.Clone(s.queued[:min(len(s.queued), chunksPerWrite)])
+		s.queued = slices.Delete(s.queued, 0, len(part))
+		s.mu.Unlock()
+		_ = s.Conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // if it fails, so does the write
+		_, err := new(net.Buffers(slices.Clone(part))).WriteTo(s.entry.conn)
+		_ = s.Conn.SetWriteDeadline(time.Time{}) // or tryWrite would fail once it has passed
+		s.mu.Lock()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			s.failLocked(ErrSlow)
+		} else if err != nil {
+			s.failLocked(err)
+		}
+		for _, chunk := range part {
+			s.backlog -= len(chunk)
+			chunks.Put((*[chunkSize]byte)(chunk[:chunkSize]))
+		}
+		s.entry.Hold(-chunkSize * len(part))
+	}
 }

@@ -33,17 +33,3 @@ func TestSharesKeepRoomOnlyForThoseWhoAsk(t *testing.T) {
 		assert.Len(t, shares.clients, maxSharers)
 	})
 }
-
-func TestABurstThatFitsStillDoesWhileItsReadsAreLeaving(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var burst Burst
-		burst.Join()
-		burst.Join()
-		assert.False(t, burst.Fits(1))
-		assert.True(t, burst.Fits(2))
-		assert.True(t, burst.Fits(1), "one has taken its room, and has yet to leave")
-		time.Sleep(2 * time.Minute)
-		burst.Join()
-		assert.False(t, burst.Fits(1), "this is another burst")
-	})
-}

@@ -1,7 +1,7 @@
 // Package fair shares a budget among clients.
 //
-// What can wait, as reads and subscribes can, takes turns. An order may wait only a moment for room
-// that comes back a minute later, so [Shares] keeps some back for the clients that have had less.
+// Reads and subscribes can wait, so clients take turns at them. An order cannot wait a minute for its
+// turn, so [Shares] keeps room for the clients that have had less.
 package fair
 
 import (
@@ -24,10 +24,10 @@ const maxSharers = 64
 type Shares struct {
 	mu      sync.Mutex
 	clients map[string]*share
-	faded   time.Time
+	decayed time.Time
 }
 
-// share is a client's recent past. Its counts fade, with a mean life of the venue's period.
+// share is a client's recent past. Its counts decay exponentially, with a mean life of the venue's period.
 type share struct {
 	had, refused float64
 	asked        time.Time
@@ -62,11 +62,11 @@ func (s *Shares) Refused(client string, n int) {
 
 func (s *Shares) ask(client string) *share {
 	now := time.Now()
-	if age := now.Sub(s.faded); age >= time.Second {
-		s.faded = now
-		fade := math.Exp(-float64(age) / float64(consts.Period))
+	if age := now.Sub(s.decayed); age >= time.Second {
+		s.decayed = now
+		decay := math.Exp(-float64(age) / float64(consts.Period))
 		for name, c := range s.clients {
-			c.had, c.refused = c.had*fade, c.refused*fade
+			c.had, c.refused = c.had*decay, c.refused*decay
 			if now.Sub(c.asked) > consts.Period {
 				delete(s.clients, name)
 			}

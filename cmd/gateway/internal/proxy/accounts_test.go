@@ -83,8 +83,8 @@ func TestAFailedLookUpIsRepeatedAfterAMinute(t *testing.T) {
 }
 
 func TestStatedAccountsAreNotLookedUp(t *testing.T) {
-	stated := accounts.Stated{Index: new(model.AccountIndex(100)), L1Address: " " + wallet, Tier: consts.Plus}
-	run(t, lightertest.Config{Accounts: tier(lightertest.Plus)}, func(c *Config) { c.Accounts = []accounts.Stated{stated} }, func(r *rig) {
+	stated := accounts.AccountConfig{Index: new(model.AccountIndex(100)), L1Address: " " + wallet, Tier: consts.Plus}
+	run(t, lightertest.Config{Accounts: tier(lightertest.Plus)}, func(c *Config) { c.Accounts = []accounts.AccountConfig{stated} }, func(r *rig) {
 		k := r.key(100, 0)
 		r.get(bookPath, "Authorization", k.token())
 		assert.Equal(r, 200, r.post(k.order(k.exhaust())).status)

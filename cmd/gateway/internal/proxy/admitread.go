@@ -10,7 +10,6 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
-	"github.com/paceline/paceline/cmd/gateway/internal/fair"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/ratelimit"
 )
@@ -20,23 +19,23 @@ import (
 const urgentPerMinute = 10
 
 // A read that waits holds one of its program's connections, and a cancel needs one too. The official
-// SDK has 100. So only about a minute's reads may wait behind one like them, and a few more for each
-// way in which a read differs from those: in its query, its endpoint, its client or account.
+// SDK has 100. So a read may wait behind an identical one only while the program has under a minute's
+// reads waiting. The bound is a little higher for a new query, and again for a new endpoint or client.
 const (
 	minuteOfReads = 56
-	parkedStep    = 8
+	readsPerLevel = 8
 )
 
 var errBurst = errors.New("the whole burst fits in the minute")
 
-// turn is the gate to a client's one place in a queue of the budget's. Those are first come, first
-// served, so letting each client stand in them only once makes them round robins.
+// turn returns a gate that lets one of a client's requests at a time into a queue. The budget's queues
+// are first come, first served, so this makes them round robin.
 func (p *Proxy) turn(c *client, queue string) ratelimit.Gate {
 	return p.turns.For(c.Name+"\x00"+queue, 1)
 }
 
-// waiting returns the context of a read or a dial that waits, which also ends when the gateway closes.
-func (p *Proxy) waiting(ctx context.Context, limit time.Duration) (context.Context, func()) {
+// waitContext returns a context that ends after the limit, or when the gateway closes.
+func (p *Proxy) waitContext(ctx context.Context, limit time.Duration) (context.Context, func()) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	unwatch := context.AfterFunc(p.closing, cancel)
 	return ctx, func() {
@@ -47,8 +46,7 @@ func (p *Proxy) waiting(ctx context.Context, limit time.Duration) (context.Conte
 
 // admitRead returns a read's permit, or an error that says how long the budget would have it wait.
 func (p *Proxy) admitRead(ctx context.Context, c *call, query string) (permit budget.Permit, err error) {
-	read := p.accounts.Read(ctx, c.token, c.endpoint)
-	read.Burst().Read(c.client.Name)
+	read := p.accounts.Read(ctx, c.client.Name, c.token, c.endpoint)
 	delay := read.Delay()
 	if delay == 0 {
 		if permit, err = read.Admit(ctx, budget.Normal, (*budget.Account).TryRead); !errors.Is(err, ratelimit.ErrLimited) {
@@ -61,7 +59,7 @@ func (p *Proxy) admitRead(ctx context.Context, c *call, query string) (permit bu
 		}
 	}
 	if err = ratelimit.ErrDeadline; delay <= p.config.Load().ReadWait || delay == ratelimit.UntilRelease {
-		permit, err = p.parkRead(ctx, c, read, query)
+		permit, err = p.waitForRead(ctx, c, read, query)
 	}
 	switch {
 	case err != nil && p.closing.Err() != nil:
@@ -72,22 +70,14 @@ func (p *Proxy) admitRead(ctx context.Context, c *call, query string) (permit bu
 	return permit, err
 }
 
-// parkRead waits for the budget, unless the read turns out to be part of a burst that can leave at once.
-func (p *Proxy) parkRead(ctx context.Context, c *call, read accounts.Read, query string) (budget.Permit, error) {
+// waitForRead waits for the budget, unless the read turns out to be part of a burst that can leave at once.
+func (p *Proxy) waitForRead(ctx context.Context, c *call, read accounts.Read, query string) (budget.Permit, error) {
 	paced, skipPace := context.WithCancelCause(ctx)
 	defer skipPace(nil)
-	burst := read.Burst()
-	defer burst.Leave()
-	if burst.Join() {
-		defer time.AfterFunc(fair.BurstTime, func() {
-			if burst.Fits(read.Room()) {
-				skipPace(errBurst)
-			}
-		}).Stop()
-	}
+	defer read.Waiting(func() { skipPace(errBurst) })()
 	permit, err := p.readInTurn(paced, c, read, query)
 	if err != nil && errors.Is(context.Cause(paced), errBurst) {
-		ctx, done := p.waiting(ctx, p.config.Load().ReadWait)
+		ctx, done := p.waitContext(ctx, p.config.Load().ReadWait)
 		defer done()
 		return read.Admit(ctx, budget.Order, (*budget.Account).Read) // reads at that priority are not spread out
 	}
@@ -99,30 +89,30 @@ func (p *Proxy) parkRead(ctx context.Context, c *call, read accounts.Read, query
 func (p *Proxy) readInTurn(ctx context.Context, c *call, read accounts.Read, query string) (budget.Permit, error) {
 	config, program := p.config.Load(), p.client(c.clientName(nil))
 	defer program.waitingReads.Add(-1)
-	// Were the bound fixed, the loop that has just been served would always retake the free place.
-	parked, most := program.waitingReads.Add(1), minuteOfReads+rand.Int64N(parkedStep)
+	// The bound is random, or the loop that has just been served would always take the freed place.
+	queued, most := program.waitingReads.Add(1), minuteOfReads+rand.Int64N(readsPerLevel)
 
-	inTime, done := p.waiting(ctx, config.TurnWait)
+	inTime, done := p.waitContext(ctx, config.TurnWait)
 	defer done()
 	path := read.Queue() + "/" + string(c.endpoint)
 	digest := strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(query))), 36) // a query may be long, or hold a token
-	for _, line := range [...]string{path + "?" + digest, path, read.Queue()} {
-		gate := p.turn(c.client, line)
+	for _, level := range [...]string{path + "?" + digest, path, read.Queue()} {
+		gate := p.turn(c.client, level)
 		turn, err := gate.Try(inTime)
-		if err != nil && parked <= most {
-			parked = 0 // it has its place, whatever it waits for next
+		if err != nil && queued <= most {
+			queued = 0 // it has its place, whatever it waits for next
 			turn, err = gate.Wait(inTime)
 		}
 		if err != nil {
 			return budget.Permit{}, err
 		}
 		defer turn.Release()
-		most += parkedStep
+		most += readsPerLevel
 	}
-	if parked > most {
+	if queued > most {
 		return budget.Permit{}, ratelimit.ErrQueueFull
 	}
-	ctx, done = p.waiting(ctx, config.ReadWait)
+	ctx, done = p.waitContext(ctx, config.ReadWait)
 	defer done()
 	return read.Admit(ctx, budget.Normal, (*budget.Account).Read)
 }

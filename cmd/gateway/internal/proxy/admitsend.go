@@ -27,7 +27,7 @@ type outgoing struct {
 }
 
 // join puts a send in its key's queue, and admits it if that takes no wait. Asking Redis is a wait.
-func (p *Proxy) join(v visitor, send request.Send, socket keyqueue.SocketID) *outgoing {
+func (p *Proxy) join(v caller, send request.Send, socket keyqueue.SocketID) *outgoing {
 	ticket, ready := p.queues.Join(send, socket, p.config.Load().TxWait)
 	out := &outgoing{Ticket: ticket, client: p.client(v.clientName(&send.Key))}
 	out.charge = accounts.Send{Send: &ticket.Send, Client: out.client.Name}

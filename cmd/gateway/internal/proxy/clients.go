@@ -74,7 +74,7 @@ func (p *Proxy) newClient(name string) *client {
 }
 
 // clientName says who a request is from: the name that it gave, else its API key, else its program.
-func (v visitor) clientName(key *request.Key) string {
+func (v caller) clientName(key *request.Key) string {
 	name := v.name
 	switch {
 	case name != "":
@@ -88,7 +88,7 @@ func (v visitor) clientName(key *request.Key) string {
 }
 
 // tokenClient returns the client of a request that may have a token.
-func (p *Proxy) tokenClient(v visitor, token wire.Token) *client {
+func (p *Proxy) tokenClient(v caller, token wire.Token) *client {
 	if !token.Live() {
 		return p.client(v.clientName(nil))
 	}

@@ -20,7 +20,7 @@ import (
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	one, two := new(model.AccountIndex(1)), new(model.AccountIndex(2))
-	list := func(stated ...accounts.Stated) func(*Config) { return func(c *Config) { c.Accounts = stated } }
+	list := func(stated ...accounts.AccountConfig) func(*Config) { return func(c *Config) { c.Accounts = stated } }
 	for want, spoil := range map[string]func(*Config){
 		"upstream is not set":      func(c *Config) { c.Upstream = "" },
 		"upstream: URL":            func(c *Config) { c.Upstream = "127.0.0.1:1" },
@@ -36,12 +36,12 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"max_sockets is 0":         func(c *Config) { c.MaxSockets = 0 },
 		"limits: bad limit: Share": func(c *Config) { c.Share = 2 },
 		"tiers.premium":            func(c *Config) { c.Tiers.Premium.Requests = 5 },
-		"entry 1: index":           list(accounts.Stated{Tier: consts.Plus}),
-		"want 0x and 40":           list(accounts.Stated{Index: one, L1Address: wallet[:41]}),
-		"listed twice":             list(accounts.Stated{Index: one}, accounts.Stated{Index: one}),
-		"limits need a tier":       list(accounts.Stated{Index: one, Limits: &budget.AccountLimits{}}),
+		"entry 1: index":           list(accounts.AccountConfig{Tier: consts.Plus}),
+		"want 0x and 40":           list(accounts.AccountConfig{Index: one, L1Address: wallet[:41]}),
+		"listed twice":             list(accounts.AccountConfig{Index: one}, accounts.AccountConfig{Index: one}),
+		"limits need a tier":       list(accounts.AccountConfig{Index: one, Limits: &budget.AccountLimits{}}),
 		"the same l1_address": list(
-			accounts.Stated{Index: one, L1Address: wallet, Tier: consts.Plus}, accounts.Stated{Index: two, L1Address: strings.ToLower(wallet), Tier: consts.Premium}),
+			accounts.AccountConfig{Index: one, L1Address: wallet, Tier: consts.Plus}, accounts.AccountConfig{Index: two, L1Address: strings.ToLower(wallet), Tier: consts.Premium}),
 	} {
 		c := Defaults()
 		c.Upstream = "http://127.0.0.1:1"
@@ -53,7 +53,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 
 func TestATierNeedsStatingOnceForAnAddress(t *testing.T) {
 	c := Defaults()
-	c.Upstream, c.Accounts = "http://127.0.0.1:1", []accounts.Stated{
+	c.Upstream, c.Accounts = "http://127.0.0.1:1", []accounts.AccountConfig{
 		{Index: new(model.AccountIndex(1)), L1Address: strings.ToLower(wallet)},
 		{Index: new(model.AccountIndex(2)), L1Address: strings.ToLower(wallet), Tier: consts.Premium},
 	}

@@ -15,19 +15,19 @@ import (
 const (
 	maxControl   = 2 << 10 // bytes; a private subscribe has about 260
 	controlRetry = time.Second
-	impatience   = time.Second // a frame that repeats one which has waited this long is the client's retry
+	retryAge     = time.Second // a frame that repeats one which has waited this long is the client's retry
 )
 
 // controls is a socket's subscribes and unsubscribes.
 type controls struct {
 	queue chan *ws.Request
 
-	mu   sync.Mutex
-	held map[string]bool   // the channels that count towards the limits on subscriptions
-	last map[string]waiter // each channel's latest frame, until it leaves
+	mu       sync.Mutex
+	channels map[string]bool        // the channels that count towards the limits on subscriptions
+	last     map[string]queuedFrame // each channel's latest frame, until it leaves
 }
 
-type waiter struct {
+type queuedFrame struct {
 	*ws.Request
 	since time.Time
 }
@@ -40,20 +40,20 @@ func (s *socket) queueControl(f request.Frame, data []byte) {
 		s.refuse(&s.client.Frames, "", errLargeControl)
 		return
 	}
-	s.proxy.accounts.Notice(f.Token)
+	s.proxy.accounts.SawToken(f.Token)
 	c := &s.controls
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// The answer to the first will do for a retry, which would cost a frame and be refused.
-	if w, ok := c.last[f.Channel]; ok && bytes.Equal(w.Frame, data) && time.Since(w.since) >= impatience {
+	// A retry of a queued frame is dropped. It would cost budget and be refused, and the first gets an answer.
+	if w, ok := c.last[f.Channel]; ok && bytes.Equal(w.Frame, data) && time.Since(w.since) >= retryAge {
 		return
 	}
 	r := &ws.Request{Channel: f.Channel, Unsubscribe: f.Kind == request.Unsubscribe, Frame: bytes.Clone(data)}
 	select {
 	case c.queue <- r:
-		c.last[r.Channel] = waiter{r, time.Now()}
+		c.last[r.Channel] = queuedFrame{r, time.Now()}
 		s.client.Queued.Add(1)
-		s.visitor.conn.Hold(queuedSize(r.Frame))
+		s.caller.conn.Hold(queuedSize(r.Frame))
 	default:
 		s.refuse(&s.client.Frames, "", errQueueFull)
 	}
@@ -62,7 +62,7 @@ func (s *socket) queueControl(f request.Frame, data []byte) {
 // dequeue says that a frame waits no longer.
 func (s *socket) dequeue(r *ws.Request) {
 	s.client.Queued.Add(-1)
-	s.visitor.conn.Hold(-queuedSize(r.Frame))
+	s.caller.conn.Hold(-queuedSize(r.Frame))
 	c := &s.controls
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -87,11 +87,11 @@ func (s *socket) sendControls() {
 func (s *socket) sendControl(r *ws.Request) {
 	switch {
 	case r.Unsubscribe:
-		s.letGo(r.Channel)
-	case s.hold(r.Channel):
+		s.uncountChannel(r.Channel)
+	case s.countChannel(r.Channel):
 		r.Done = func(err error) {
 			if e, _ := errors.AsType[*model.Error](err); err != nil && (e == nil || e.Code != consts.CodeAlreadySubscribed) {
-				s.letGo(r.Channel)
+				s.uncountChannel(r.Channel)
 			}
 		}
 	default:
@@ -118,28 +118,28 @@ func (s *socket) request(r *ws.Request) error {
 	return s.up.Request(s.alive, *r)
 }
 
-// hold counts a subscription, unless the venue would refuse it as one too many.
-func (s *socket) hold(channel string) bool {
+// countChannel counts a subscription, unless the venue would refuse it as one too many.
+func (s *socket) countChannel(channel string) bool {
 	c, config, total := &s.controls, s.proxy.config.Load(), &s.proxy.subscriptions
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.held[channel] {
+	if c.channels[channel] {
 		return true
 	}
-	if total.Add(1) > int64(config.MaxSubscriptions) || len(c.held) >= config.MaxSocketSubscriptions {
+	if total.Add(1) > int64(config.MaxSubscriptions) || len(c.channels) >= config.MaxSocketSubscriptions {
 		total.Add(-1)
 		return false
 	}
-	c.held[channel] = true
+	c.channels[channel] = true
 	return true
 }
 
-func (s *socket) letGo(channel string) {
+func (s *socket) uncountChannel(channel string) {
 	c := &s.controls
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.held[channel] {
-		delete(c.held, channel)
+	if c.channels[channel] {
+		delete(c.channels, channel)
 		s.proxy.subscriptions.Add(-1)
 	}
 }
@@ -149,5 +149,5 @@ func (s *socket) dropControls() {
 	for range len(s.controls.queue) {
 		s.dequeue(<-s.controls.queue)
 	}
-	s.proxy.subscriptions.Add(-int64(len(s.controls.held)))
+	s.proxy.subscriptions.Add(-int64(len(s.controls.channels)))
 }

@@ -21,11 +21,11 @@ import (
 
 var upgrader = websocket.Upgrader{
 	ReadBufferSize: 16 << 10,
-	CheckOrigin:    func(*http.Request) bool { return true }, // the door has
+	CheckOrigin:    func(*http.Request) bool { return true }, // checkAccess has done that
 }
 
 // serveSocket opens the venue's socket first, so that a refusal reaches the client as HTTP.
-func (p *Proxy) serveSocket(w http.ResponseWriter, r *http.Request, v visitor) {
+func (p *Proxy) serveSocket(w http.ResponseWriter, r *http.Request, v caller) {
 	query, config := r.URL.Query(), p.config.Load()
 	token := wire.ParseToken(wire.TokenIn(r.Header, query))
 	c := p.tokenClient(v, token)
@@ -44,14 +44,14 @@ func (p *Proxy) serveSocket(w http.ResponseWriter, r *http.Request, v visitor) {
 
 	s := newSocket(p, v, c, keyqueue.SocketID(p.lastSocket.Add(1)))
 	defer s.end(nil)
-	s.writing.Lock() // the venue's greeting waits for the client's side
+	s.writing.Lock() // the venue's greeting must wait until the client's socket is open
 	err := s.dial(r)
 	if err != nil {
 		p.refuse(w, &c.Dials, cmp.Or(context.Cause(p.closing), err))
 		return
 	}
 	c.Dials.pass()
-	p.accounts.Notice(token)
+	p.accounts.SawToken(token)
 	s.down, err = upgrader.Upgrade(spooling{w, s}, r, nil)
 	s.writing.Unlock()
 	if err != nil {
@@ -69,7 +69,7 @@ func isHandshake(r *http.Request) bool {
 
 func (s *socket) dial(r *http.Request) error {
 	p := s.proxy
-	ctx, done := p.waiting(r.Context(), p.config.Load().ReadWait)
+	ctx, done := p.waitContext(r.Context(), p.config.Load().ReadWait)
 	defer done()
 	priority := budget.Protective
 	if !p.urgent.For(s.client.Name, 1).Allow() {
@@ -78,8 +78,8 @@ func (s *socket) dial(r *http.Request) error {
 			return err
 		}
 		defer turn.Release()
-		// The IP's part is always paid ahead of reads, so it first waits as long as one would.
-		if err := pause(ctx, p.accounts.Read(ctx, wire.Token{}, accounts.DialEndpoint).Delay()); err != nil {
+		// ws.Dial goes ahead of all reads in the IP's queue, so first wait as long as a read would.
+		if err := pause(ctx, p.budget.Anonymous().ReadDelay(accounts.DialEndpoint, budget.Normal)); err != nil {
 			return err
 		}
 		priority = budget.Normal
@@ -135,6 +135,6 @@ func (w spooling) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	s := w.socket
-	s.toClient.Conn = s.visitor.conn.Spool(s.proxy.config.Load().MaxBacklog)
+	s.toClient.Conn = s.caller.conn.Spool(s.proxy.config.Load().MaxBacklog)
 	return s.toClient, buffered, nil
 }

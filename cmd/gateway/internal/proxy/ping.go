@@ -17,9 +17,9 @@ const (
 	pongWait    = 2 * time.Second       // after which the venue's socket is probed, and closed if it is dead
 )
 
-// pings is what a client's pings wait for. A bot judges its feed by its pongs, so they come from
+// pings is a socket's unanswered pings. A bot judges its feed by its pongs, so they come from
 // the venue as often as the budget can spare a frame. The gateway answers the others itself, but
-// never while the venue owes it a pong.
+// never while it waits for a pong from the venue.
 type pings struct {
 	mu        sync.Mutex
 	forwarded time.Time

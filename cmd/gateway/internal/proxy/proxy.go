@@ -1,9 +1,9 @@
 // Package proxy stands between any number of bots and the venue, and makes them share one budget.
 //
-// A request passes the door, which turns away web pages and strangers, and is put down to a client.
-// Reads, dials and control frames then take turns with other clients' in the budget's queue. Sends
-// go by a lane for each API key, and wait only a moment. What is admitted is forwarded as it came,
-// and what is not is refused in the venue's own words.
+// Each request is checked for access, which keeps out web pages and callers without the secret, and is
+// assigned to a client. Reads, dials and control frames then take turns with other clients' in the
+// budget's queue. Sends go through a queue for each API key, and wait only a moment. What is admitted
+// is forwarded as it came, and what is not is refused in the venue's own format.
 package proxy
 
 import (
@@ -48,8 +48,8 @@ type Options struct {
 type Proxy struct {
 	options     Options
 	log         zerolog.Logger
-	noisy       zerolog.Logger // for what a client can cause at any rate
-	venueLog    zerolog.Logger // likewise, for the venue's refusals, which the gateway's own must not crowd out
+	noisy       zerolog.Logger // rate-limited, for lines that a client can cause at will
+	venueLog    zerolog.Logger // rate-limited apart, for the venue's refusals
 	config      atomic.Pointer[Config]
 	certificate atomic.Pointer[tls.Certificate] // nil without TLS
 	env         consts.Env
@@ -64,11 +64,12 @@ type Proxy struct {
 	requests *prometheus.CounterVec
 
 	own                        *ratelimit.Pool // the gateway's own limits, as opposed to the venue's
-	turns, urgent              ratelimit.Gate
+	turns                      ratelimit.Gate  // see Proxy.turn
+	urgent                     ratelimit.Gate  // see urgentPerMinute
 	proxySurface, adminSurface *httplimit.Surface
 	reads, admin               http.Handler
 	transport                  *http.Transport
-	paced                      http.RoundTripper
+	paced                      http.RoundTripper // the transport, behind the budget
 	target                     *url.URL
 
 	closing context.Context
@@ -165,9 +166,9 @@ func (p *Proxy) apply(config Config, certificate *tls.Certificate) {
 	p.conns.SetLimits(min(config.MaxConnections, config.MaxMemory/memoryPerConnection), config.MaxMemory/heldPart)
 }
 
-// route sends a request that gets past the door to the part that serves it.
+// route sends a request that is allowed in to the part that serves it.
 func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
-	v, err := p.enter(r)
+	v, err := p.checkAccess(r)
 	defer v.conn.SetIdle(true)
 	switch {
 	case err != nil:

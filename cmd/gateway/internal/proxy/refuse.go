@@ -43,7 +43,7 @@ var (
 	errBadJSON       = refusal(0, consts.CodeBadJSON, "Invalid Json")
 	errBadType       = refusal(0, consts.CodeBadType, "Invalid Type")
 
-	// These never left, and their code says so. Another, or none, would mean an unknown outcome.
+	// Code 23000 tells a client that nothing was sent. It would take any other for an unknown outcome.
 	errClosing     = refusal(http.StatusServiceUnavailable, consts.CodeTooManyRequests, "shutting down; nothing was sent")
 	errStore       = refusal(http.StatusServiceUnavailable, consts.CodeTooManyRequests, "the shared store is failing; nothing was sent")
 	errUnreachable = refusal(http.StatusBadGateway, consts.CodeTooManyRequests, "the venue cannot be reached; nothing was sent")
@@ -91,7 +91,7 @@ func explainSend(send *request.Send, err error) error {
 	return fmt.Errorf("%w: %w", &e, err)
 }
 
-// isShortage reports whether a request stayed here for want of room or time, or behind one that did.
+// isShortage reports whether a request was refused for lack of budget or time, rather than by a network failure.
 func isShortage(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
 	return !network &&
@@ -107,7 +107,7 @@ func waitOf(err error) time.Duration {
 
 // refuse answers a request with an error, and counts it unless t is nil.
 func (p *Proxy) refuse(w http.ResponseWriter, t *tally, err error) {
-	e, h := p.note(t, err), w.Header()
+	e, h := p.countRefusal(t, err), w.Header()
 	if e.RetryAfter > 0 {
 		h.Set("Retry-After", strconv.FormatInt(int64((e.RetryAfter+time.Second-1)/time.Second), 10))
 	}
@@ -119,15 +119,15 @@ func (p *Proxy) refuse(w http.ResponseWriter, t *tally, err error) {
 
 // refuse answers a frame with an error, and with the frame's id if it had one.
 func (s *socket) refuse(t *tally, id string, err error) {
-	e := s.proxy.note(t, err)
+	e := s.proxy.countRefusal(t, err)
 	s.write(marshal(struct {
 		Error errorBody `json:"error"`
 		ID    string    `json:"id,omitempty"`
 	}{errorBody{e.Code, e.Message}, id}))
 }
 
-// note counts and logs a refusal. It leaves out the URL and the headers, which hold tokens.
-func (p *Proxy) note(t *tally, err error) *model.Error {
+// countRefusal counts and logs a refusal. It leaves out the URL and the headers, which hold tokens.
+func (p *Proxy) countRefusal(t *tally, err error) *model.Error {
 	e := explain(err)
 	event := p.noisy.Warn().Str("error", wire.Redact(err.Error())).Int("code", int(e.Code))
 	if t != nil {

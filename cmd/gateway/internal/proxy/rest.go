@@ -19,14 +19,14 @@ import (
 )
 
 const (
-	smallBody  = 4 << 10  // it is part of what any connection takes
-	bodyCopies = 3        // as read, as parsed, and on its way there
+	smallBody  = 4 << 10  // up to this, a body is not counted apart from its connection
+	bodyCopies = 3        // the bytes as read, the parsed form, and the copy that is sent
 	maxReceipt = 16 << 10 // the reply to a full batch has about 4 KiB
 )
 
 // call is one REST request on its way through.
 type call struct {
-	visitor
+	caller
 	client   *client
 	endpoint consts.Endpoint
 	permit   budget.Permit
@@ -42,8 +42,8 @@ func callOf(r *http.Request) *call {
 	return c
 }
 
-func (p *Proxy) serveREST(w http.ResponseWriter, r *http.Request, v visitor) {
-	c := &call{visitor: v, endpoint: consts.EndpointAt(r.URL.Path)}
+func (p *Proxy) serveREST(w http.ResponseWriter, r *http.Request, v caller) {
+	c := &call{caller: v, endpoint: consts.EndpointAt(r.URL.Path)}
 	defer c.permit.Rollback() // unless the transport has ended it
 	r = r.WithContext(budget.WithPermit(context.WithValue(r.Context(), callKey{}, c), &c.permit))
 	if size := p.bodySize(r); size > smallBody {
@@ -103,7 +103,7 @@ func (p *Proxy) serveRead(w http.ResponseWriter, r *http.Request) {
 	c.client.Reads.pass()
 	if c.endpoint == consts.NextNonce {
 		if index, err := strconv.ParseUint(r.URL.Query().Get("account_index"), 10, 63); err == nil {
-			p.accounts.Expect(model.AccountIndex(index))
+			p.accounts.SawAccount(model.AccountIndex(index))
 		}
 	}
 	if err := p.forward(r.Context(), w, r, c); err != nil {
@@ -125,8 +125,8 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 	if send.Cancels() { // a bot that is exiting may not wait for the answer
 		ctx = context.WithoutCancel(ctx)
 	}
-	p.accounts.Notice(c.token)
-	out := p.join(c.visitor, send, keyqueue.REST)
+	p.accounts.SawToken(c.token)
+	out := p.join(c.caller, send, keyqueue.REST)
 	c.client, c.send = out.client, out
 	if !out.admitted {
 		err = p.admitSend(ctx, ctx, out)
@@ -136,7 +136,7 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 		return
 	}
 	c.client.Sends.pass()
-	defer out.Sent() // whatever happens, those behind it must go on
+	defer out.Sent() // so that the sends behind it go on, whatever happens
 	trace := httptrace.ClientTrace{
 		WroteRequest: func(httptrace.WroteRequestInfo) { out.Sent() },
 		// The next send does not wait for this one's dial, any more than it would directly.
@@ -160,9 +160,9 @@ func (p *Proxy) learn(c *call, reply *http.Response) {
 		c.send.Answered()
 	case !c.token.Live():
 	case errors.Is(failure, model.ErrBadToken):
-		p.accounts.TurnedDown(c.token, c.endpoint)
+		p.accounts.TokenRefused(c.token, c.endpoint)
 	case c.endpoint == changeTier:
-		p.accounts.Recheck(c.token)
+		p.accounts.TierChanged(c.token)
 	}
 }
 

@@ -73,9 +73,9 @@ func TestABurstOfReadsThatFitsLeavesWithinASecond(t *testing.T) {
 }
 
 func TestAFloodOfReadsLeavesConnectionsFree(t *testing.T) {
-	for parked, path := range map[int]func(int) string{
-		minuteOfReads + parkedStep:   sameBook,
-		minuteOfReads + 2*parkedStep: func(i int) string { return bookPath + "&n=" + strconv.Itoa(i) },
+	for queued, path := range map[int]func(int) string{
+		minuteOfReads + readsPerLevel:   sameBook,
+		minuteOfReads + 2*readsPerLevel: func(i int) string { return bookPath + "&n=" + strconv.Itoa(i) },
 	} {
 		run(t, lightertest.Config{}, nil, func(r *rig) {
 			atOnce := 0
@@ -87,7 +87,7 @@ func TestAFloodOfReadsLeavesConnectionsFree(t *testing.T) {
 					atOnce++
 				}
 			}
-			assert.GreaterOrEqual(r, atOnce, 200-10-parked)
+			assert.GreaterOrEqual(r, atOnce, 200-10-queued)
 			assert.GreaterOrEqual(r, r.venue.Stats().Reads, 60)
 			assert.Zero(r, r.venue.Stats().Throttled)
 		})
@@ -157,7 +157,7 @@ func TestAReadWhoseClientLeftCostsNothing(t *testing.T) {
 	})
 }
 
-func TestTheDoor(t *testing.T) {
+func TestWhoIsLetIn(t *testing.T) {
 	const secret = "a-secret-of-some-length"
 	for name, c := range map[string]struct {
 		secret, method, prefix string

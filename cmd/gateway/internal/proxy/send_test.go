@@ -336,7 +336,7 @@ func TestASendIsNotOvertakenBecauseItsClientHungUp(t *testing.T) {
 }
 
 func TestASendDoesNotLeaveIfItsClientGoesDuringTheDial(t *testing.T) {
-	stated := []accounts.Stated{{Index: new(model.AccountIndex(100)), L1Address: wallet}}
+	stated := []accounts.AccountConfig{{Index: new(model.AccountIndex(100)), L1Address: wallet}}
 	run(t, lightertest.Config{}, func(c *Config) { c.Accounts = stated }, func(r *rig) {
 		r.proxy.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 			time.Sleep(time.Second)

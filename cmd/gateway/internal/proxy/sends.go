@@ -33,28 +33,28 @@ type sends struct {
 // send runs on the client's reader, and leaves a send that has to wait to a goroutine. What the
 // client wrote before it closed still leaves if there is room, as it would have reached the venue.
 func (s *socket) send(f request.Frame, data []byte) {
-	out := s.proxy.join(s.visitor, f.Send, s.id)
+	out := s.proxy.join(s.caller, f.Send, s.id)
 	out.id = f.ID
 	if out.admitted {
-		s.launch(out, data)
+		s.forwardSend(out, data)
 		return
 	}
 	s.sends.waiting.Add(1)
 	kept := bytes.Clone(data)
-	s.visitor.conn.Hold(waiterSize + len(kept))
+	s.caller.conn.Hold(waiterSize + len(kept))
 	s.running.Go(func() {
-		defer s.visitor.conn.Hold(-waiterSize - len(kept))
+		defer s.caller.conn.Hold(-waiterSize - len(kept))
 		defer s.sends.waiting.Add(-1)
 		if err := s.proxy.admitSend(context.Background(), s.alive, out); err != nil {
 			s.refuse(&out.client.Sends, out.id, err)
 		} else {
-			s.launch(out, kept)
+			s.forwardSend(out, kept)
 		}
 	})
 }
 
-// launch writes a send that has been admitted.
-func (s *socket) launch(out *outgoing, data []byte) {
+// forwardSend writes a send that has been admitted.
+func (s *socket) forwardSend(out *outgoing, data []byte) {
 	out.expires = time.Now().Add(s.proxy.budget.AnswerTimeout())
 	s.sends.add(out)
 	err := s.up.Write(context.Background(), data) // the socket's own timeout bounds it

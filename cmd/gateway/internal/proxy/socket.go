@@ -20,15 +20,15 @@ import (
 // socket joins a client's socket to one at the venue. Neither reader waits for budget or for the
 // client, so pings, acks and sends get through whatever is queued.
 type socket struct {
-	proxy   *Proxy
-	visitor visitor
-	client  *client
-	id      keyqueue.SocketID
+	proxy  *Proxy
+	caller caller
+	client *client
+	id     keyqueue.SocketID
 
-	up                *ws.Conn
-	down              *websocket.Conn // nil if its handshake failed
+	up                *ws.Conn        // to the venue
+	down              *websocket.Conn // to the client; nil if its handshake failed
 	writing           sync.Mutex
-	toVenue, toClient *conns.Batch // what the two run on
+	toVenue, toClient *conns.Batch // the connections under up and down
 
 	alive   context.Context // its cause is why the relay ended
 	end     context.CancelCauseFunc
@@ -39,9 +39,9 @@ type socket struct {
 	pings    pings
 }
 
-func newSocket(p *Proxy, v visitor, c *client, id keyqueue.SocketID) *socket {
-	s := &socket{proxy: p, visitor: v, client: c, id: id}
-	s.controls = controls{queue: make(chan *ws.Request, p.config.Load().MaxQueued), held: map[string]bool{}, last: map[string]waiter{}}
+func newSocket(p *Proxy, v caller, c *client, id keyqueue.SocketID) *socket {
+	s := &socket{proxy: p, caller: v, client: c, id: id}
+	s.controls = controls{queue: make(chan *ws.Request, p.config.Load().MaxQueued), channels: map[string]bool{}, last: map[string]queuedFrame{}}
 	s.toVenue, s.toClient = conns.NewBatches()
 	s.alive, s.end = context.WithCancelCause(p.closing)
 	return s
@@ -68,7 +68,7 @@ func (s *socket) run() {
 	why := context.Cause(s.alive)
 	s.up.Close()
 	s.toClient.Flush()
-	_ = s.down.WriteControl(websocket.CloseMessage, goodbye(why), time.Time{}) // a courtesy
+	_ = s.down.WriteControl(websocket.CloseMessage, closeFrame(why), time.Time{}) // the client may have gone
 	slow := s.down.Close()
 	s.running.Wait()
 	s.sends.expire(func(*outgoing) bool { return true }, model.ErrUnknown)
@@ -76,7 +76,7 @@ func (s *socket) run() {
 	log.Info().Int("code", closeCode(why)).AnErr("why", cmp.Or(slow, withoutText(why))).Msg("socket closed")
 }
 
-func goodbye(why error) []byte {
+func closeFrame(why error) []byte {
 	text := "gateway: the socket to the venue ended"
 	if errors.Is(why, errClosing) {
 		text = "gateway: shutting down"

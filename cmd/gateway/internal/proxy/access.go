@@ -20,17 +20,17 @@ const (
 	clientPrefix = "/client/"
 )
 
-// visitor is what a request says of its sender.
-type visitor struct {
+// caller is what a request says of its sender.
+type caller struct {
 	name           string // its own choice, if it made one
 	address, agent string
 	conn           *conns.Conn
 }
 
-// enter refuses a request that is not for this gateway to serve. It cleans the path of any other,
+// checkAccess refuses a request that is not for this gateway to serve. It cleans the path of any other,
 // and takes out what was meant for the gateway alone.
-func (p *Proxy) enter(r *http.Request) (visitor, error) {
-	v := visitor{name: r.Header.Get(clientHeader), address: r.RemoteAddr, agent: r.UserAgent()}
+func (p *Proxy) checkAccess(r *http.Request) (caller, error) {
+	v := caller{name: r.Header.Get(clientHeader), address: r.RemoteAddr, agent: r.UserAgent()}
 	v.conn = r.Context().Value(connKey{}).(*conns.Conn)
 	secret := r.Header.Get(secretHeader)
 	if _, password, ok := r.BasicAuth(); ok {
