@@ -242,3 +242,21 @@ func TestWriterThatFailsIsReported(t *testing.T) {
 		require.NoError(t, recorder.Close())
 	})
 }
+
+func TestFramesWithLineBreaksOrBadSyntaxAreRecordedOnOneLine(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		require.NoError(t, r.Raw("market_stats/0").WaitLive(t.Context()))
+		var file bytes.Buffer
+		recorder := r.Record(&file)
+		for _, value := range []string{`"<a>" `, "[1,\r\n2]", "[1,\n"} {
+			r.send(`{"channel":"market_stats:0","x":` + value + `,"type":"update/market_stats"}`)
+		}
+		require.NoError(t, recorder.Close())
+		var got []string
+		for p, err := range feed.Replay(&file) {
+			require.NoError(t, err)
+			got = append(got, strings.TrimSuffix(strings.TrimPrefix(string(p.Frame.Data), `{"channel":"market_stats:0","x":`), `,"type":"update/market_stats"}`))
+		}
+		assert.Equal(t, []string{`"<a>" `, "[1,2]", "[1,\n"}, got)
+	})
+}

@@ -71,25 +71,10 @@ func describe(side feed.Side) string {
 	return strings.Join(levels, ", ")
 }
 
-// expect has the venue send an empty snapshot and then a sample, and checks some of the values that
-// the stream then gives.
-func expect[T any, S interface {
-	updater[T]
-	Status() feed.Status
-}](t *testing.T, name string, open func(*feed.Feed) S, show func(T) []any, want string,
-) {
+// expect checks some of the values that a stream gives for a sample.
+func expect[T any, S stream[T]](t *testing.T, name string, open func(*feed.Feed) S, show func(T) []any, want string) {
 	t.Run(name, func(t *testing.T) {
-		frame := sample(t, name)
-		run(t, sim.Config{}, func(t *testing.T, r *rig) {
-			r.venue.FailNext(sim.Subscribe, 1, sim.Fault{Ignore: true})
-			stream := open(r.Feed)
-			pass(0)
-			r.send(`{"type":"subscribed/any","channel":"` + stream.Status().Channel + `"}`)
-			r.send(string(frame))
-			got, _ := drain(stream)
-			require.Equal(t, feed.Live, stream.Status().State)
-			assert.Equal(t, want+"\n", fmt.Sprintln(show(got[len(got)-1])...))
-		})
+		assert.Equal(t, want+"\n", fmt.Sprintln(show(lastValue(t, open, string(sample(t, name))))...))
 	})
 }
 

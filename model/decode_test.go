@@ -1,6 +1,7 @@
 package model_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -142,11 +143,9 @@ type everything struct {
 	User      model.UserStats      `json:"stats"`
 }
 
+// samples returns the venue's samples by name, or none if they are not beside this checkout.
 func samples(t testing.TB) map[string][]byte {
 	paths, _ := filepath.Glob("../../shared/lighter/samples/*/*.json")
-	if len(paths) == 0 {
-		t.Skip("the venue's samples are not beside this checkout")
-	}
 	all := map[string][]byte{}
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
@@ -158,6 +157,9 @@ func samples(t testing.TB) map[string][]byte {
 
 func TestStreamedNounsDecodeFromSamples(t *testing.T) {
 	all := samples(t)
+	if len(all) == 0 {
+		t.Skip("the venue's samples are not beside this checkout")
+	}
 	read := func(name string) (v everything) {
 		require.NoError(t, model.Unmarshal(all[name+".json"], &v))
 		return v
@@ -176,6 +178,11 @@ func TestStreamedNounsDecodeFromSamples(t *testing.T) {
 
 func FuzzNounsSurviveARoundTrip(f *testing.F) {
 	f.Add([]byte(`{"positions":{"1":{"sign":-1,"position":"2"}},"fundings":[{"rate":"1","direction":"short"}]}`))
+	own, err := os.ReadFile("testdata/frames.jsonl")
+	require.NoError(f, err)
+	for frame := range bytes.Lines(own) {
+		f.Add(frame)
+	}
 	for _, data := range samples(f) {
 		f.Add(data)
 	}
