@@ -1,8 +1,8 @@
 // Package feed keeps the venue's channels subscribed, and delivers them as typed streams.
 //
-// A caller says what it wants by opening a stream, such as [Feed.Book], and withdraws by closing it.
-// The [Feed] converges on that within the budget: it opens sockets as they fill, subscribes once
-// however many want a channel, and restores everything after an outage.
+// Open a stream, such as [Feed.Book], range over it, and close it when you are done. The [Feed] does
+// the rest within the budget: it opens sockets as they fill, subscribes once however many streams want
+// a channel, and subscribes again after an outage.
 //
 //	book := f.Book(eth)
 //	defer book.Close()

@@ -49,6 +49,8 @@ func TestCapturedFramesBuildTheBookAndShowTheGap(t *testing.T) {
 	assert.Equal(t, "1914.25", best.Price.String())
 	assert.Equal(t, 9, book.Asks.Len())
 
+	assert.Zero(t, builder.SlowFrames())
+
 	require.ErrorIs(t, builder.Apply(sample(t, "captured/ws_book_4_after_gap")), feed.ErrGap)
 	_, err = builder.Book(0)
 	require.ErrorIs(t, err, feed.ErrStale)
