@@ -43,9 +43,14 @@ func (at *attempt) mayLand(now time.Time) bool {
 	return at.Fate.MayExecute() && !at.key.revoked && !landed && !at.passed()
 }
 
-// missing reports whether the venue accepted the attempt, and yet a stream that would have shown it has not.
-func (at *attempt) missing(now time.Time) bool {
-	return at.Fate == nonce.Accepted && at.overdue(now) && at.key.t.streams.txs.wouldShow(at)
+// outrun reports whether a higher nonce has been executed, so that only a look-up can say more.
+func (at *attempt) outrun() bool { return at.Fate == nonce.Overtaken || at.Fate == nonce.Presumed }
+
+// lost reports whether the attempt is worth repeating: its fate is in doubt, or a stream that would
+// have shown it has not.
+func (at *attempt) lost(now time.Time) bool {
+	unshown := at.Fate == nonce.Accepted && at.overdue(now) && (at.key.revoked || at.key.t.streams.txs.wouldShow(at))
+	return at.Fate.Doubted() || unshown
 }
 
 // report takes in the venue's word on the attempt. If it comes from the stream, e is that stream's epoch.

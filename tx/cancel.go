@@ -88,7 +88,9 @@ func (a *Action) sendShared(ctx context.Context) (*Action, error) {
 // sendCancel sets the order's goal, and returns its cancel: the one under way, or else a new one.
 func (o *Order) sendCancel(g goal) *Action {
 	now := time.Now()
-	o.goal = g
+	if o.goal = g; o.over() {
+		o.goal = goalCancel // in case a snapshot has wrongly dropped it
+	}
 	if c := o.cancel; c != nil && c.role == roleCancel && !o.over() && (c.sending() && !c.job.batch || o.awaitsCancel(now)) {
 		return c
 	}
@@ -158,16 +160,14 @@ func (o *Order) awaitsCancel(now time.Time) bool {
 		return false
 	}
 	at := c.latest()
-	// A halt needs proof, and while the stream works a second cancel is the quickest way to that.
-	accepted := at.Fate == nonce.Accepted || at.Fate == nonce.Overtaken && (!t.halt.underWay() || !t.streams.txs.live())
 	switch {
-	case !accepted:
+	case !at.Fate.Taken(), at.Fate == nonce.Presumed && t.halt.underWay() && t.streams.txs.live(): // a second is the quickest proof
 		return false
 	case !o.precedes(at):
 		return o.placed.sending() // it is not yet plain where the order stands
 	}
 	shownOpen := o.phase == life.Live && (t.streams.orders.live() || at.overdue(o.heard))
-	return !at.overdue(now) || !shownOpen && !t.streams.txs.wouldShow(at) && !at.key.revoked
+	return !at.lost(now) && (!at.overdue(now) || !shownOpen)
 }
 
 // precedes reports whether the sequencer has had the order before an attempt, or never will have it.

@@ -146,12 +146,11 @@ func (c *cancels) converge(now time.Time) {
 	t := c.t
 	for market, a := range c.unconfirmed {
 		at := a.latest()
-		lost := at.Fate == nonce.Void || at.Fate == nonce.Lost || at.Fate == nonce.Disputed || at.key.revoked || at.missing(now)
 		switch {
 		case a.sending():
 		case at.Fate == nonce.Executed || at.Fate == nonce.Refused || c.wouldTakeNewer(a) || now.Sub(at.signed) > giveUpAfter:
 			delete(c.unconfirmed, market)
-		case lost && at.overdue(now) && a.repeats.due(now):
+		case at.lost(now) && at.overdue(now) && a.repeats.due(now):
 			again := newCancelAll(market)
 			again.firstLeft, again.repeats = a.firstLeft, a.repeats
 			delete(c.unconfirmed, market)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
-	"github.com/paceline/paceline/tx/internal/nonce"
 	"github.com/paceline/paceline/tx/sign"
 )
 
@@ -155,8 +154,7 @@ func (d *deadMan) converge(now time.Time) {
 		d.cleared() // a clock has jumped, so it is set for the wrong time
 	}
 	if d.wanted.IsZero() { // a Disarm that may have been lost is repeated
-		if a := d.send; a != nil && !a.sending() && a.count(nonce.Lost, nonce.Void) > 0 &&
-			!a.succeeded() && a.latest().Fate != nonce.Accepted && d.sends.due(now) {
+		if a := d.send; a.overdue(now) && a.latest().Fate.Doubted() && d.sends.due(now) {
 			d.set(time.Time{})
 		}
 		return
@@ -167,7 +165,7 @@ func (d *deadMan) converge(now time.Time) {
 	}
 	if a := d.send; a != nil {
 		at := a.latest()
-		taken := at != nil && (at.Fate == nonce.Accepted || at.Fate == nonce.Overtaken) && !at.key.revoked
+		taken := at != nil && at.Fate.Taken() && !at.key.revoked
 		switch {
 		case a.sending() || !a.done && at != nil && !at.overdue(now): // it is on its way
 			return

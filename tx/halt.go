@@ -134,7 +134,7 @@ func (h *halt) knowsEveryOrder(first *Action, began time.Time, round serial) boo
 		return true
 	case at != nil && at.Fate == nonce.Accepted && !t.orders.venueReports:
 		return at.passed()
-	case t.cancels.sendingAll(model.AllMarkets), t.cancels.unconfirmed[model.AllMarkets] != nil && at != nil && at.Fate != nonce.Overtaken:
+	case t.cancels.sendingAll(model.AllMarkets), t.cancels.unconfirmed[model.AllMarkets] != nil && at != nil && !at.outrun():
 		return false
 	}
 	return t.streams.orders.live() || t.reconciler.listedAt.After(began)

@@ -12,6 +12,9 @@ import (
 	"github.com/paceline/paceline/tx/sign"
 )
 
+// snapshotLag is how old a snapshot can be when it comes. The feed calls a socket stale that is further behind.
+const snapshotLag = 5 * time.Second
+
 // Inbox is where a trader takes in the account's streams. Its methods never wait.
 type Inbox struct{ t *Trader }
 
@@ -42,7 +45,7 @@ func (s *orders) takeSnapshot(rows []model.Order, now time.Time) {
 	for o := range s.open {
 		switch o.lookups = (backoff{}); {
 		case o.epoch == stream.epoch:
-		case o.phase == life.Live && o.epoch != 0: // the stream had shown it, so the snapshot is not too old to have it
+		case o.phase == life.Live && o.epoch != 0 && now.Sub(o.liveAt) > snapshotLag: // the snapshot cannot be too old to have it
 			o.move(life.Remove)
 			s.t.reconciler.droppedAt = now
 		default:

@@ -37,7 +37,7 @@ func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
 		stream.missed(time.Time{})
 	}
 	if err == nil && !stream.live() {
-		t.positions.takeRead(account.Positions, now.Add(-positionLag))
+		t.positions.takeRead(account.Positions, now)
 	}
 	if err == nil {
 		t.positions.writeOff(now, readLag)
@@ -99,7 +99,7 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 		}
 	case !errors.Is(err, model.ErrNotFound):
 	case !expired: // until then, the look-up may only be late
-		if now.Sub(at.due) > readLag && at.Fate == nonce.Overtaken {
+		if now.Sub(at.due) > readLag && at.outrun() {
 			at.lookups.next = at.signed.Add(limit + tick)
 		}
 	case at.Fate == nonce.Accepted && !t.orders.venueReports:

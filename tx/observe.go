@@ -82,7 +82,7 @@ func (s *orders) observe(row *model.Order, from source, when time.Time) {
 			stream.missed(never)
 		}
 		return
-	case o.phase == life.Gone && from == fromSnapshot:
+	case o.phase == life.Gone && from != fromRead && !o.provenCancelled():
 		o.move(life.Restore)
 	}
 	if o.takeRow(row, from) {

@@ -134,6 +134,7 @@ func TestAnOrderThatTheStreamsHaveShownIsAcceptedWhateverItsAnswer(t *testing.T)
 func TestHaltIsConfirmedByASnapshotWhileReadsFail(t *testing.T) {
 	trade(t, setup{}, func(t *testing.T, d *desk) {
 		filled, resting := d.rest(d.bid()), d.rest(d.bid())
+		time.Sleep(5 * time.Second) // a snapshot proves nothing about an order that may be newer
 		time.Sleep(time.Second)
 		d.venue.FailNext(sim.Read, 1000, sim.Fault{Status: http.StatusBadGateway})
 		d.venue.CutSockets()

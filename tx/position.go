@@ -25,10 +25,24 @@ type positions struct {
 type position struct {
 	model.Position
 	heard, moved time.Time
+	past         []pastSize // the latest, oldest first
 
 	gap     decimal.Decimal // the fills that orders have shown, less the changes that the position has
 	waiting []*Order        // those whose fills it may not show
 	since   time.Time       // when it fell out of step with orders or settings; zero if it is in step
+}
+
+// pastSize is a size that a position had until some time.
+type pastSize struct {
+	size  decimal.Decimal
+	until time.Time
+}
+
+const maxPastSizes = 256
+
+// had reports whether the position has had a size so lately that a read which trails could still show it.
+func (pos *position) had(size decimal.Decimal, now time.Time) bool {
+	return slices.ContainsFunc(pos.past, func(p pastSize) bool { return now.Sub(p.until) < readLag && p.size.Equal(size) })
 }
 
 func newPositions(rows []model.Position) positions {
@@ -59,24 +73,31 @@ func (p *positions) take(rows []model.Position, whole bool) {
 	for _, row := range rows {
 		pos := p.of(row.Market)
 		change := pos.Size.Sub(row.Size)
-		if pos.Position, pos.heard = row, time.Now(); !change.IsZero() {
-			pos.moved = pos.heard
+		if pos.heard = time.Now(); !change.IsZero() {
+			pos.moved, pos.past = pos.heard, append(pos.past[max(len(pos.past)-maxPastSizes, 0):], pastSize{pos.Size, pos.heard})
 		}
+		pos.Position = row
 		pos.shift(change, pos.heard)
 		pos.releaseIfInStep()
 	}
 	p.wake()
 }
 
-// takeRead records a whole list that may be as old as some time. It leaves the positions that have
-// moved since then and are in step with orders.
-func (p *positions) takeRead(rows []model.Position, oldest time.Time) {
+// takeRead records a whole list that was asked for at some time. A read can trail the stream, and
+// another read. So unless orders explain it, it neither moves a position back to where it has lately
+// been, nor moves one that has only just moved.
+func (p *positions) takeRead(rows []model.Position, asked time.Time) {
 	for market, pos := range p.byMarket {
-		if pos.moved.After(oldest) && pos.since.IsZero() {
-			rows = append(slices.DeleteFunc(rows, func(row model.Position) bool { return row.Market == market }), pos.Position)
+		i := slices.IndexFunc(rows, func(row model.Position) bool { return row.Market == market })
+		if i < 0 {
+			i, rows = len(rows), append(rows, model.Position{Market: market})
+		}
+		justMoved := asked.Sub(pos.moved) < positionLag && pos.since.IsZero()
+		if size := rows[i].Size; !size.Equal(pos.Size) && !p.explains(rows[i]) && (justMoved || pos.had(size, asked)) {
+			rows[i] = pos.Position
 		}
 	}
-	p.take(rows, true)
+	p.take(rows, false)
 }
 
 // explains reports whether a row has just the fills that its position has yet to show.

@@ -135,6 +135,7 @@ func TestACallerThatLeavesASharedCancelIsToldThatItHasNotLeft(t *testing.T) {
 func TestAnOrderThatASnapshotWronglyLacksCanStillBeCancelled(t *testing.T) {
 	trade(t, setup{}, func(t *testing.T, d *desk) {
 		o := d.rest(d.bid())
+		time.Sleep(10 * time.Second)
 		tx.InboxOf(d.Trader).Orders(nil, true)
 		require.Empty(t, d.OpenOrders())
 		time.Sleep(5 * time.Second)
@@ -192,6 +193,39 @@ func TestTheSwitchIsArmedAgainWhileAHaltDragsOn(t *testing.T) {
 		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Subscribe || r.Kind == sim.Read} })
 		d.feedSocket().Cut()
 		require.Error(t, d.Halt(d.within(5*time.Second)))
+		require.False(t, d.venue.Account(account).CancelAt.IsZero())
+	})
+}
+
+func TestASnapshotFromBeforeAnOrderDoesNotStopItsCancel(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		tx.InboxOf(d.Trader).Orders(nil, true)
+		d.done(d.Cancel(d.ctx, o))
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestAReadThatTrailsDoesNotUndoAPosition(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.venue.SetLookupLag(30 * time.Second)
+		d.final(d.place(d.buy()))
+		time.Sleep(10 * time.Second)
+		d.venue.Intercept(noStreams)
+		d.feedSocket().Cut()
+		for range 60 {
+			time.Sleep(time.Second)
+			require.Equal(t, "0.1", d.Position(d.eth.ID).Size.String())
+		}
+	})
+}
+
+func TestAHeartbeatThatIsLostAndThenSkippedIsSentAgain(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, hook: noStreams}, func(t *testing.T, d *desk) {
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+		_ = d.Heartbeat(d.within(200*time.Millisecond), 5*time.Minute)
+		d.final(d.place(d.buy()))
+		time.Sleep(3 * time.Second)
 		require.False(t, d.venue.Account(account).CancelAt.IsZero())
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/paceline/paceline/model"
-	"github.com/paceline/paceline/tx/internal/nonce"
 )
 
 // The venue cancels a bracket's exits along with its entry, even if the entry has fills. So the
@@ -48,7 +47,7 @@ func (o *Order) trimLost(now time.Time) bool {
 		return false
 	}
 	at := o.trim.latest()
-	return at != nil && (at.Fate == nonce.Lost || at.Fate == nonce.Void || at.missing(now))
+	return at != nil && at.lost(now)
 }
 
 func (o *Order) trimmed() bool {

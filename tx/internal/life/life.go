@@ -26,7 +26,7 @@ const (
 	Show                 // the venue showed it open
 	Omit                 // a list of open orders lacks it
 	Remove               // there is proof that it is off the book
-	Restore              // a later snapshot has it after all
+	Restore              // the stream shows it open after all
 	End                  // the venue showed its final state, or it will never be placed
 	events
 )

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestOnlyASnapshotBringsAnOrderBackAndEveryOrderCanEnd(t *testing.T) {
+func TestOnlyTheStreamBringsAnOrderBackAndEveryOrderCanEnd(t *testing.T) {
 	for p := Queued; p <= Ended; p++ {
 		assert.Equal(t, Ended, p.After(End))
 		for e := range events {

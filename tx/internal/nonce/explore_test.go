@@ -186,7 +186,7 @@ func (w *world) stall() {
 
 func (w *world) execute() {
 	m := w.queue[0]
-	if fate := m.ticket().Fate; fate == Overtaken {
+	if fate := m.ticket().Fate; fate == Overtaken || fate == Presumed {
 		w.broken = "a transaction was executed after it could no longer be"
 	}
 	w.queue, w.executed, m.executed = w.queue[1:], m.ticket().Nonce+1, true

@@ -12,12 +12,19 @@ const (
 	Disputed              // the venue said no, but would say the same to a second copy of one that it had taken
 	Lost                  // it may have been executed, or may still be
 	Overtaken             // it can no longer be executed, and may have been
+	Presumed              // it was accepted and can no longer be executed, so it almost certainly was
 	Executed              // the sequencer has given it its nonce
 	Void                  // it never was executed, and never can be
 )
 
 // MayExecute reports whether the sequencer could still get the transaction.
 func (f Fate) MayExecute() bool { return f == Sent || f == Accepted || f == Disputed || f == Lost }
+
+// Taken reports whether the venue has accepted the transaction, and nothing since has cast doubt on that.
+func (f Fate) Taken() bool { return f == Accepted || f == Presumed }
+
+// Doubted reports whether the transaction may well have had no effect, though the venue gave no reason against it.
+func (f Fate) Doubted() bool { return f == Disputed || f == Lost || f == Overtaken || f == Void }
 
 // Final reports whether the fate can no longer change.
 func (f Fate) Final() bool { return f >= Executed }
@@ -44,11 +51,12 @@ const (
 
 var transitions = [Void + 1][events]Fate{
 	Sent:      {accept: Accepted, refuse: Refused, dispute: Disputed, lose: Lost, overtake: Overtaken, execute: Executed, exclude: Void},
-	Accepted:  {doubt: Lost, reuse: Lost, overtake: Overtaken, execute: Executed, exclude: Void},
+	Accepted:  {doubt: Lost, reuse: Lost, overtake: Presumed, execute: Executed, exclude: Void},
 	Refused:   {reuse: Void, execute: Executed, exclude: Void},
 	Disputed:  {explain: Refused, reuse: Void, overtake: Overtaken, execute: Executed, exclude: Void},
 	Lost:      {accept: Accepted, refuse: Refused, dispute: Disputed, overtake: Overtaken, execute: Executed, exclude: Void},
 	Overtaken: {refuse: Refused, execute: Executed, exclude: Void},
+	Presumed:  {execute: Executed, exclude: Void},
 }
 
 // Epoch numbers a time in which a stream has had no gap. It rises with each snapshot, and zero is none.
