@@ -75,10 +75,15 @@ func TestRecord(t *testing.T) {
 	if *record == "" {
 		t.Skip("needs -record")
 	}
-	var trials []Trial
-	for _, s := range scenarios {
-		trials = append(trials, s.trial(t, 20*time.Minute))
-	}
+	trials := make([]Trial, len(scenarios))
+	t.Run("all", func(t *testing.T) { // it returns once its parallel trials have
+		for i, s := range scenarios {
+			t.Run(s.name, func(t *testing.T) {
+				t.Parallel()
+				trials[i] = s.trial(t, 20*time.Minute)
+			})
+		}
+	})
 	data, err := json.Marshal(trials)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(*record, data, 0o600))
