@@ -46,9 +46,9 @@ type Config struct {
 	Logger *zerolog.Logger
 }
 
-func (cfg *Config) warn(err error) {
-	if cfg.Logger != nil {
-		cfg.Logger.Warn().Err(err).Msg("trouble with the budget's state on disk")
+func (c *Config) warn(err error) {
+	if c.Logger != nil {
+		c.Logger.Warn().Err(err).Msg("trouble with the budget's state on disk")
 	}
 }
 

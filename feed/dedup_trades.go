@@ -32,8 +32,8 @@ func (p tradePosition) after(other tradePosition) bool {
 	return p.ID > other.ID || p.Milli > other.Milli
 }
 
-func (m *tradePosition) advance(to tradePosition) {
-	m.ID, m.Milli = max(m.ID, to.ID), max(m.Milli, to.Milli)
+func (p *tradePosition) advance(to tradePosition) {
+	p.ID, p.Milli = max(p.ID, to.ID), max(p.Milli, to.Milli)
 }
 
 // tradeDedup tells a market's new trades from those that a snapshot, an update or another socket repeats.

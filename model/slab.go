@@ -13,7 +13,10 @@ import (
 
 // A slab makes decimals eight to an allocation. [decimal.New] needs two allocations for each, which
 // would be a third of the time of decoding. The price is that a decimal keeps its seven neighbours alive.
-type slab []coefficient
+type slab struct {
+	block *[8]coefficient
+	left  int
+}
 
 type coefficient struct {
 	big.Int
@@ -43,11 +46,13 @@ var zeroCoefficient big.Int // shared, since a decimal never changes
 func (s *slab) decimal(n *number) decimal.Decimal {
 	d := decimalFields{&zeroCoefficient, -int32(n.decimals)}
 	if n.whole|n.fraction != 0 {
-		if len(*s) == 0 {
-			*s = make(slab, 8)
+		if s.left == 0 {
+			s.block = new([8]coefficient)
+			s.left = len(s.block)
 		}
-		c := &(*s)[0]
-		*s, d.value = (*s)[1:], &c.Int
+		s.left--
+		c := &s.block[s.left]
+		d.value = &c.Int
 		high, low := bits.Mul64(n.whole, digits.Pow10[n.decimals])
 		low, carry := bits.Add64(low, n.fraction, 0)
 		c.words[0], c.words[1] = big.Word(low), big.Word(high+carry)
