@@ -20,11 +20,10 @@ const (
 // settle takes in the flight's result, which is nil or matches one of the three failures. Only the
 // first call counts.
 func (f *flight) settle(receipt model.Receipt, err error) {
-	if f.state == flightSettled {
+	if f.settled() {
 		return
 	}
 	t := f.key.t
-	f.state = flightSettled
 	t.link.done(f, err)
 	f.permit.Settle(err)
 	f.volume.Settle(receipt, err)

@@ -87,8 +87,11 @@ func (at *attempt) forget() {
 
 // parseHash returns the zero hash for text that is not one.
 func parseHash(text string) (h sign.Hash) {
-	if b, err := hex.DecodeString(strings.TrimPrefix(text, "0x")); err == nil && len(b) == len(h) {
-		h = sign.Hash(b)
+	if text = strings.TrimPrefix(text, "0x"); len(text) != hex.EncodedLen(len(h)) {
+		return h
+	}
+	if _, err := hex.Decode(h[:], []byte(text)); err != nil {
+		return sign.Hash{}
 	}
 	return h
 }

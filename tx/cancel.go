@@ -73,9 +73,8 @@ func (t *Trader) Cancel(ctx context.Context, o *Order) (*Action, error) {
 // sendShared waits for the answer to an action that may be shared with other callers.
 func (a *Action) sendShared(ctx context.Context) (*Action, error) {
 	err := a.err
-	if j := a.job; j != nil {
-		a.t.queue.sendInline(ctx, j)
-		err = j.result(ctx)
+	if a.sending() {
+		err = a.job.send(ctx)
 	} else if a.mayCount() {
 		err = nil
 	}

@@ -14,18 +14,9 @@ import (
 	"github.com/paceline/paceline/ws"
 )
 
-type flightState uint8
-
-const (
-	flightAwaited   flightState = iota
-	flightSuspected             // a refusal without an id may have been its answer
-	flightSettled
-)
-
 // flight is one request to the venue: a transaction or a batch, on consecutive nonces of one key.
 type flight struct {
 	id       uint64
-	state    flightState
 	jobs     []*job
 	key      *key
 	send     *nonce.Send[*attempt]
@@ -37,10 +28,20 @@ type flight struct {
 	volume   budget.VolumeClaim
 	deadline time.Time // by which it must be signed, if there is one
 	written  time.Time
-	timer    *time.Timer // for its answer, on the socket
+	suspect  time.Time // when a refusal without an id came that may have been its answer
 }
 
 func (f *flight) batch() bool { return len(f.jobs) > 1 || f.jobs[0].batch }
+
+func (f *flight) settled() bool { return f.attempts[0].flight == nil }
+
+// timedOut reports whether the flight has waited for its answer for long enough.
+func (f *flight) timedOut(now time.Time) bool {
+	if !f.suspect.IsZero() {
+		return now.Sub(f.suspect) >= namelessWait
+	}
+	return now.Sub(f.written) >= f.key.t.cfg.Budget.Budget().AnswerTimeout()
+}
 
 // newFlight takes jobs out of the queue and gives them their nonces. From here on they count as sent.
 func newFlight(c choice, jobs []*job, permit budget.Permit) *flight {

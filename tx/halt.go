@@ -73,6 +73,9 @@ func (h *halt) clearBook(ctx context.Context) error {
 		t.orders.any(func(o *Order) bool { return o.blocksHalt() && o.serial > a.firstLeft }) {
 		a = t.cancels.submit(newCancelAll(model.AllMarkets))
 	}
+	if a.sending() {
+		a.job.waiters++ // so that no caller of CancelAll who shares it can take it back
+	}
 	t.queue.dispatch()
 	if ctx.Err() != nil {
 		h.lastTry(a)

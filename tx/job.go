@@ -102,9 +102,12 @@ func (j *job) needless() bool {
 	return !j.batch && (j.role == roleCancel || j.role == roleTrim) && j.actions[0].targets[0].over()
 }
 
-// result returns the job's result, or the truth about it if ctx ends first. A job that nobody waits
-// for any more is not sent, or not again, unless it is a cancel that has already left.
-func (j *job) result(ctx context.Context) error {
+// send sees a queued job off, and returns its result or, if ctx ends first, the truth about it. A job that
+// nobody waits for any more is not sent, or not again, unless it is a cancel that has already left.
+func (j *job) send(ctx context.Context) error {
+	j.waiters++
+	j.t.queue.sendInline(ctx, j)
+	j.waiters--
 	cause := j.t.await(ctx, &j.signal, func() bool { return j.state == jobFinished })
 	if errors.Is(cause, context.DeadlineExceeded) && j.state == jobQueued {
 		cause = errLate

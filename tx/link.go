@@ -9,7 +9,6 @@ import (
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/rest"
-	"github.com/paceline/paceline/tx/internal/nonce"
 	"github.com/paceline/paceline/ws"
 )
 
@@ -69,9 +68,7 @@ func (l *link) stalled(f *flight) {
 // expect starts the wait for a flight's answer.
 func (l *link) expect(f *flight) {
 	l.lastID++
-	if f.id, l.flights[l.lastID] = l.lastID, f; f.socket != nil { // HTTP has a time-out of its own
-		f.timer = time.AfterFunc(l.t.cfg.Budget.Budget().AnswerTimeout(), func() { l.t.update(func() { l.timeOut(f) }) })
-	}
+	f.id, l.flights[l.lastID] = l.lastID, f
 }
 
 // send writes a flight to its socket, or starts its HTTP request. The lock is not held.
@@ -98,9 +95,7 @@ func (l *link) send(f *flight, txs []rest.Signed) error {
 
 // done learns from the end of a flight how well its way works.
 func (l *link) done(f *flight, err error) {
-	if delete(l.flights, f.id); f.socket != nil {
-		f.timer.Stop()
-	}
+	delete(l.flights, f.id)
 	switch took := time.Since(f.written); {
 	case err == nil || errors.Is(err, model.ErrRefused):
 		if f.socket != nil && f.socket == l.socket && l.avoidsSocket() {
@@ -118,8 +113,12 @@ func (l *link) done(f *flight, err error) {
 	}
 }
 
-// repeatUnanswered queues the urgent jobs again whose answers are late, if a second copy does no harm.
-func (l *link) repeatUnanswered(now time.Time) {
+// converge deals with the flights whose answers are late. It gives up on the oldest, and queues the
+// urgent jobs again if a second copy does no harm.
+func (l *link) converge(now time.Time) {
+	for _, f := range l.unanswered(func(f *flight) bool { return f.socket != nil && f.timedOut(now) }) { // HTTP has its own time-out
+		l.timeOut(f)
+	}
 	for _, f := range l.flights {
 		for _, j := range f.jobs {
 			switch {
@@ -136,7 +135,7 @@ func (l *link) repeatUnanswered(now time.Time) {
 // patienceWith returns how long an urgent job waits for an answer before it is sent again. Each copy
 // of a heartbeat may arrive and spend quota, so those slow down, and all the more while the switch is armed.
 func (l *link) patienceWith(j *job) time.Duration {
-	copies := j.actions[0].count(nonce.Sent, nonce.Lost)
+	copies := len(j.actions[0].attempts)
 	switch {
 	case j.role != roleSwitch || copies <= 1:
 		return l.patience()

@@ -302,7 +302,7 @@ func TestARefusalWithoutAnIDIsBlamedOnlyWhenItCanBeNoOthers(t *testing.T) {
 		refused, accepted := d.startPlace(d.bid()), d.startPlace(d.bid())
 		require.NoError(t, accepted.result())
 		fails(t, refused.result(), model.ErrUnknown)
-		require.Equal(t, trip+2*time.Second, refused.took)
+		require.InDelta(t, trip+2*time.Second, refused.took, float64(250*time.Millisecond), "to within a tick")
 	})
 }
 

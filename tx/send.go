@@ -75,8 +75,7 @@ func (t *Trader) send(ctx context.Context, batch bool, requests ...Request) ([]*
 		return nil, model.NotSent(err)
 	}
 	t.queue.add(j)
-	t.queue.sendInline(ctx, j)
-	if err = j.result(ctx); err != nil && !errors.Is(err, model.ErrUnknown) {
+	if err = j.send(ctx); err != nil && !errors.Is(err, model.ErrUnknown) {
 		return nil, err
 	}
 	return j.actions, err

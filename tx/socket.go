@@ -3,7 +3,6 @@ package tx
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -70,7 +69,7 @@ func (l *link) socketChanged(e ws.Event) {
 		l.retiring = e.Conn
 	case ws.Closed:
 		for _, f := range l.flightsOn(e.Conn) {
-			f.settle(model.Receipt{}, unanswered(e.Err))
+			f.settle(model.Receipt{}, outcomeUnknown(e.Err))
 		}
 	}
 	if e.Err != nil && !l.t.closed && !l.logged {
@@ -79,24 +78,31 @@ func (l *link) socketChanged(e ws.Event) {
 	}
 }
 
-func unanswered(cause error) error { return fmt.Errorf("%w: %w", model.ErrUnknown, reason{cause}) }
+func outcomeUnknown(cause error) error { return fmt.Errorf("%w: %w", model.ErrUnknown, reason{cause}) }
+
+// unanswered returns the flights that await their answers and pass a test, oldest first.
+func (l *link) unanswered(test func(*flight) bool) (list []*flight) {
+	for _, f := range l.flights {
+		if test(f) {
+			list = append(list, f)
+		}
+	}
+	slices.SortFunc(list, func(a, b *flight) int { return cmp.Compare(a.id, b.id) })
+	return list
+}
 
 func (l *link) flightsOn(socket *ws.Conn) []*flight {
-	all := slices.SortedFunc(maps.Values(l.flights), func(a, b *flight) int { return cmp.Compare(a.id, b.id) })
-	return slices.DeleteFunc(all, func(f *flight) bool { return f.socket != socket })
+	return l.unanswered(func(f *flight) bool { return f.socket == socket })
 }
 
 // timeOut gives up a flight. If its socket has answered nothing since, that is replaced.
 func (l *link) timeOut(f *flight) {
-	if f.state == flightSettled {
-		return
-	}
 	if l.ambiguous = f.socket; l.lastReply.Before(f.written) && l.socket == f.socket {
 		l.stalled(f)
 		l.socket, l.mute = nil, l.mute+1
 		f.socket.Drop(errNoAnswer)
 	}
-	f.settle(model.Receipt{}, unanswered(errNoAnswer))
+	f.settle(model.Receipt{}, outcomeUnknown(errNoAnswer))
 }
 
 // appendFrame appends the message that sends one transaction, or a batch.
@@ -164,10 +170,7 @@ func (l *link) matchNameless(socket *ws.Conn, r *wire.Reply) *flight {
 	l.t.cfg.Log.Warn().Err(r.Err).Int("unanswered", len(flights)).Msg("a refusal names no send")
 	l.ambiguous = socket
 	for _, f := range flights {
-		if f.state == flightAwaited {
-			f.state = flightSuspected
-			f.timer.Reset(namelessWait)
-		}
+		f.suspect = cmp.Or(f.suspect, time.Now())
 	}
 	return nil
 }

@@ -149,7 +149,7 @@ func (t *Trader) everyTick(step func(now time.Time)) {
 // converge sends whatever stands between what is known and what is wanted. No error path has to
 // remember to cancel or to arm: it only records what it has learnt.
 func (t *Trader) converge(now time.Time) {
-	t.link.repeatUnanswered(now)
+	t.link.converge(now)
 	for _, k := range t.keys {
 		k.converge(now)
 	}

@@ -86,6 +86,7 @@ func (w *world) restart(r *rand.Rand) {
 	w.judge.restarting()
 	time.Sleep(pick(r, time.Millisecond, time.Second, 10*time.Second))
 	for tries := 1; ; tries++ {
+		w.judge.locked(func() { w.judge.refusals.listedMakerKeys = false })
 		err := w.connect(w.t.Context())
 		w.note(faults, "call: Connect returns %v", err)
 		if err == nil {

@@ -185,7 +185,7 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 		j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
 	}
 	// One that was accepted may have been dropped, and one whose answer a slow socket holds may have been lost.
-	if a.Refused == sim.BadNonce || a.At.Before(j.ways.deaf[a.Socket]) && slices.ContainsFunc(a.Txs, isHeartbeat) && j.armed.off() {
+	if a.Refused == sim.BadNonce || a.At.Before(j.ways.deaf[a.Socket]) && slices.ContainsFunc(a.Txs, isHeartbeat) {
 		j.spareHeartbeat()
 	}
 	switch key := a.Txs[0].Key; {
