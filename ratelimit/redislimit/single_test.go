@@ -38,7 +38,7 @@ func TestASingleRequestIsDecidedAsAnyBatchIs(t *testing.T) {
 	for range steps {
 		now += float64(random.IntN(400_000) - 10_000) // the server's clock may step back
 		sl := &slot{stateKey: "state", terms: terms{algorithm: gcra, quota: ratelimit.PerSecond(7 + sometimes(5))}}
-		sl.unsent = unsent{spent: float64(sometimes(2) - sometimes(2)), pause: time.Duration(sometimes(5e8)), reset: sometimes(1) == 1}
+		sl.unsent = unsent{spent: float64(sometimes(2) - sometimes(3)), pause: time.Duration(sometimes(5e8)), reset: sometimes(1) == 1}
 		sl.carried = sometimes(3)
 		b.begin("", "PROCESS12345")
 		b.include(0, 0, sl)
