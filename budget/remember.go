@@ -2,11 +2,13 @@ package budget
 
 import (
 	"encoding/json"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/ratelimit/filelimit"
 )
@@ -55,6 +57,12 @@ func (b *Budget) Recall(name string) string {
 	}
 	note, _ := b.disk.file.Note(name)
 	return note.Value
+}
+
+// AddressNote names the fact that holds an account's L1 address. A process that recalls it can charge
+// the account's first send to the right limits without asking the venue.
+func AddressNote(account model.AccountIndex) string {
+	return fmt.Sprint("account ", account, "/l1_address")
 }
 
 func (f *facts) renew(file *filelimit.Store, now time.Time) {

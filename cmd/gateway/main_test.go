@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,10 +16,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/proxy"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/ratelimit/redislimit/redistest"
 	"github.com/paceline/paceline/tx/sign"
+	"github.com/paceline/paceline/venue/lighter"
 	"github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
@@ -153,6 +156,31 @@ func TestGatewaysShareOneBudgetThroughRedis(t *testing.T) {
 	assert.Equal(t, map[int]int{http.StatusOK: 6, http.StatusTooManyRequests: 6}, statuses, "10, less the reserve of 4")
 	assert.Equal(t, 6, venue.Stats().Reads)
 	gateways[0].stop()
+}
+
+func TestAFirstOrderFindsWhatAnotherMachineHasSpent(t *testing.T) {
+	venue, path := startVenue(t, lightertest.Config{}), save(t, "", "redis = '"+redistest.Start(t).URL()+"'\n")
+	first, second := start(t, command(t, "--config", path), venue), start(t, command(t, "--config", path), venue)
+	for nonce := range 36 {
+		require.Equal(t, consts.CodeOK, first.send(signed(t, venue, nonce, order)))
+	}
+	assert.Equal(t, consts.CodeTooManyRequests, second.send(signed(t, venue, 36, order)))
+}
+
+func TestAFirstOrderFindsWhatAGoProgramHasSpent(t *testing.T) {
+	venue, cmd, dir := startVenue(t, lightertest.Config{}), command(t), t.TempDir()
+	cmd.Env = append(cmd.Env, budget.StateDirVariable+"="+dir)
+	shared, err := budget.Open(venue.URL(), budget.Config{StateDir: dir})
+	require.NoError(t, err)
+	defer shared.Close()
+	key := venue.Keys(100)[1]
+	credentials, err := lighter.NewCredentials(key.Account, key.Key, key.Secret)
+	require.NoError(t, err)
+	c, err := lighter.Connect(t.Context(), lighter.Config{URL: venue.URL(), Budget: shared, Credentials: credentials})
+	require.NoError(t, err)
+	defer c.Close()
+	require.NoError(t, c.Budget.RecordSend(slices.Repeat([]consts.TxType{consts.TxCreateOrder}, 36)...))
+	assert.Equal(t, consts.CodeTooManyRequests, start(t, cmd, venue).send(signed(t, venue, 0, order)))
 }
 
 func TestItStartsWhileRedisIsDownAndLetsCancelsThrough(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +31,9 @@ func (c *Client) signIn(ctx context.Context, cfg *Config, found *findings) (err 
 	address := cmp.Or(found.account.L1Address, fmt.Sprint("account ", cfg.Credentials.Account))
 	if c.Budget, err = cfg.Budget.Account(budget.AccountConfig{L1Address: address}); err != nil {
 		return err
+	}
+	if found.account.L1Address != "" { // for a gateway on this machine
+		cfg.Budget.Remember(budget.AddressNote(cfg.Credentials.Account), strings.ToLower(address))
 	}
 	c.REST = c.REST.WithAccount(c.Budget, orFunc(cfg.REST.Token, cfg.Credentials.tokens()))
 	ctx, stop := context.WithTimeout(budget.WithPriority(ctx, budget.Order), tierWait)

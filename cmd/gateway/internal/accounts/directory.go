@@ -29,6 +29,7 @@ import (
 // concurrent use.
 type Directory struct {
 	budget    *budget.Budget
+	remote    bool // other machines spend it too
 	venueURL  string
 	transport http.RoundTripper
 	ip        *address
@@ -75,14 +76,15 @@ type account struct {
 	lookup
 }
 
-// New returns a Directory that makes its look-ups through the transport. It must be closed.
-func New(b *budget.Budget, venueURL string, transport http.RoundTripper, config Config, log zerolog.Logger) (*Directory, error) {
+// New returns a Directory that makes its look-ups through the transport. Remote says that other machines
+// share the budget. The Directory must be closed.
+func New(b *budget.Budget, remote bool, venueURL string, transport http.RoundTripper, config Config, log zerolog.Logger) (*Directory, error) {
 	lookups, err := ratelimit.Compose(ratelimit.NewWindow(ratelimit.PerMinute(lookupsPerMinute)))
 	if err != nil {
 		return nil, err
 	}
 	d := &Directory{
-		budget: b, venueURL: venueURL, transport: transport, log: log, lookups: lookups,
+		budget: b, remote: remote, venueURL: venueURL, transport: transport, log: log, lookups: lookups,
 		ip:       &address{Account: b.Anonymous(), name: "ip"},
 		accounts: map[model.AccountIndex]*account{}, addresses: map[string]*address{},
 	}
@@ -133,7 +135,7 @@ func (d *Directory) find(index model.AccountIndex) *account {
 		a = &account{index: index, payer: d.unknown}
 		if len(d.accounts) < d.config.MaxAccounts+len(d.config.Accounts) || d.evict() {
 			d.accounts[index] = a
-			if a.l1Address = d.budget.Recall(addressNote(index)); a.l1Address != "" {
+			if a.l1Address = d.budget.Recall(budget.AddressNote(index)); a.l1Address != "" {
 				_ = d.assignLimits(a) // if that fails, the account stays on the limits for unknown ones
 			}
 		}
@@ -141,10 +143,6 @@ func (d *Directory) find(index model.AccountIndex) *account {
 	a.used = time.Now()
 	return a
 }
-
-// addressNote names the note that keeps an account's L1 address for the next run, whose first
-// cancel cannot wait for a look-up.
-func addressNote(index model.AccountIndex) string { return placeholderName(index) + "/l1_address" }
 
 // evict forgets the longest unused of the accounts that the venue has told nothing about.
 func (d *Directory) evict() bool {
@@ -176,7 +174,7 @@ func (d *Directory) assignLimits(a *account) error {
 		return err
 	}
 	if a.l1Address != "" {
-		d.budget.Remember(addressNote(a.index), a.l1Address)
+		d.budget.Remember(budget.AddressNote(a.index), a.l1Address)
 	}
 	from := a.payer
 	a.payer, to.tier = to, cmp.Or(a.tier, to.tier)

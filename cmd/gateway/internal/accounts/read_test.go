@@ -19,7 +19,7 @@ func TestABurstThatFitsStillDoesWhileItsReadsAreLeaving(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, err := budget.New(budget.Config{})
 		require.NoError(t, err)
-		d, err := New(b, "", nil, Config{}, zerolog.Nop())
+		d, err := New(b, false, "", nil, Config{}, zerolog.Nop())
 		require.NoError(t, err)
 		defer d.Close()
 		read := d.Read(t.Context(), "bot", wire.Token{}, consts.Account)

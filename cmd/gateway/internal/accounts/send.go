@@ -80,7 +80,7 @@ func (d *Directory) needsAddress(s *Send) bool {
 			return true
 		}
 	}
-	return false
+	return d.remote // another machine may have spent an address that this one has not met
 }
 
 // Send admits a send, waiting for room until the deadline. When waiting ends, the send gets one last

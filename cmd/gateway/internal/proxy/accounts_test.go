@@ -57,6 +57,17 @@ func TestSubAccountsShareTheirAddress(t *testing.T) {
 	})
 }
 
+func TestOnlyAnOrderThatMayFindItsAddressSpentWaitsForTheLookUp(t *testing.T) {
+	const roundTrip = 100 * time.Millisecond
+	run(t, lightertest.Config{Accounts: make([]lightertest.Account, 4), Latency: roundTrip / 2}, nil, func(r *rig) {
+		r.key(100, 0).exhaust()
+		assert.Equal(r, 2*roundTrip, r.post(r.key(101, 0).order(0)).took)
+		assert.Equal(r, roundTrip, r.post(r.key(102, 0).cancel(0)).took)
+		pass(time.Minute)
+		assert.Equal(r, roundTrip, r.post(r.key(103, 0).order(0)).took)
+	})
+}
+
 func TestASlowLookUpFailsNoOrderAndForgetsNone(t *testing.T) {
 	run(t, lightertest.Config{}, nil, func(r *rig) {
 		r.venue.FailNext(lightertest.Read, 1, lightertest.Fault{Delay: 3 * time.Second})

@@ -105,7 +105,7 @@ func New(config Config, options Options) (*Proxy, error) {
 	if p.budget, err = budget.Open(env.URL, limits); err != nil {
 		return nil, err
 	}
-	p.accounts, err = accounts.New(p.budget, env.URL, upstream{p}, config.Config, p.log)
+	p.accounts, err = accounts.New(p.budget, options.Store != nil, env.URL, upstream{p}, config.Config, p.log)
 	if err = errors.Join(err, p.openSurfaces(config)); err != nil {
 		return nil, errors.Join(err, p.budget.Close())
 	}

@@ -340,7 +340,7 @@ func (c scenario) spentOrReserved(r *rig, all []step, s step) bool {
 // Whatever the venue accepts from a bot directly, it accepts through the gateway, and no transaction
 // is answered later. The hop itself takes no virtual time, so there is no allowance for it.
 func TestBotsLoseNothingByTheGateway(t *testing.T) {
-	var compared, refused, late [4]int
+	var compared, refused, late, ofPremium [4]int
 	for seed := *ruleFirst; seed < *ruleFirst+*ruleSeeds; seed++ {
 		c := randomScenario(seed)
 		direct := c.play(t, true, nil)
@@ -361,6 +361,7 @@ func TestBotsLoseNothingByTheGateway(t *testing.T) {
 					compared[s.act]++
 					refused[s.act] += count(!s.accepted)
 					late[s.act] += count(s.accepted)
+					ofPremium[s.act] += count(s.act != read && c.venue.Accounts[0].Tier == lightertest.Premium)
 					assert.True(r, excused, "seed %d: the %v of bot %d, of style %+v, at %v: accepted %v in %v, and directly in %v",
 						seed, s.act, s.bot, style, s.at, s.accepted, s.took, direct[i].took)
 				}
@@ -368,7 +369,8 @@ func TestBotsLoseNothingByTheGateway(t *testing.T) {
 		})
 	}
 	t.Logf("of reads, orders, cancels and cancel-alls, the venue accepted %v directly; "+
-		"for want of budget, %v of those were refused and %v were later", compared, refused, late)
+		"for want of budget, %v of those were refused and %v were later; %v of both were on Premium, before a receipt showed it",
+		compared, refused, late, ofPremium)
 	for act, n := range compared {
 		assert.Greater(t, n, 2*(refused[act]+late[act]), "most must pass, or the comparison shows little")
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"slices"
 	"strconv"
@@ -476,4 +477,22 @@ func TestALadderIsNotLostToTheCancelBehindIt(t *testing.T) {
 			assert.Equal(r, 22, r.venue.Stats().Accepted)
 		})
 	}
+}
+
+func TestACancelDoesNotWaitForTheDialOfTheOrderBeforeIt(t *testing.T) {
+	run(t, lightertest.Config{}, nil, func(r *rig) {
+		k, b := r.key(100, 0).skipping(), r.connect("")
+		r.proxy.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if trace := httptrace.ContextClientTrace(ctx); trace != nil && trace.ConnectStart != nil {
+				trace.ConnectStart(network, address) // as net.Dialer does
+			}
+			time.Sleep(time.Second)
+			return r.venue.DialContext(ctx, network, address)
+		}
+		go r.post(k.order(0))
+		pass(time.Millisecond)
+		start := time.Now()
+		assert.Equal(r, frame{Type: "jsonapi/sendtx", ID: "a", at: start}, b.ask(k.cancel(1).frame("a")))
+		pass(3 * time.Second)
+	})
 }
