@@ -41,7 +41,7 @@ func newClient(c Config) (client, error) {
 			return made, err
 		}
 		o.Password, o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = c.Password, 2, true, quiet
-		o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = true, c.Timeout, c.Timeout
+		o.ContextTimeoutEnabled, o.DialTimeout, o.ReadTimeout, o.WriteTimeout = true, c.Timeout, c.Timeout, c.Timeout
 		o.Dialer = deferredErrorDialer(&redis.Options{TLSConfig: o.TLSConfig, DialTimeout: c.Timeout})
 		made.redis = redis.NewClusterClient(o)
 	default:
@@ -50,7 +50,7 @@ func newClient(c Config) (client, error) {
 			return made, err
 		}
 		o.Password, o.Protocol, o.DisableIdentity, o.MaintNotificationsConfig = c.Password, 2, true, quiet
-		o.ContextTimeoutEnabled, o.ReadTimeout, o.WriteTimeout = true, c.Timeout, c.Timeout
+		o.ContextTimeoutEnabled, o.DialTimeout, o.ReadTimeout, o.WriteTimeout = true, c.Timeout, c.Timeout, c.Timeout
 		o.Dialer = deferredErrorDialer(&redis.Options{TLSConfig: o.TLSConfig, DialTimeout: c.Timeout})
 		o.MaxRetries, o.MinRetryBackoff, o.MaxRetryBackoff = 1, -1, -1
 		made.redis = redis.NewClient(o)

@@ -66,7 +66,9 @@ func TestKeysThatAreNotInUseAreRestoredToo(t *testing.T) {
 	spender, other := share(t, a, "calls", limiter()), share(t, b, "calls", limiter())
 	inParallel(keys, func(i int) { assert.True(t, spender.For(fmt.Sprint(i), int64(1+i%9)).Allow()) })
 	client := admin(t, server)
-	restored := func() bool { return len(client.Keys(t.Context(), "*:log").Val()) == keys }
+	restored := func() bool { // counting first, since listing them at each poll would starve the restore
+		return client.DBSize(t.Context()).Val() >= 2*keys && len(client.Keys(t.Context(), "*:log").Val()) == keys
+	}
 	eventually(t, "every release is heard", restored)
 	spender.remaining()
 
