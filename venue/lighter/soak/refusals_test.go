@@ -140,8 +140,9 @@ func (j *judge) holdRequest(r sim.Request, d time.Duration) {
 // heldFor returns the longest that a fault can have kept a request from arriving.
 func (j *judge) heldFor(a sim.Arrival) time.Duration {
 	for _, h := range j.refusals.holds {
-		if h.socket == a.Socket && h.until.Equal(a.At) {
-			return h.length
+		// A hold ends early when the venue closes, at the end of a run.
+		if left := h.until.Sub(a.At); h.socket == a.Socket && left >= 0 && left < h.length {
+			return h.length - left
 		}
 	}
 	return a.Fault.Lag
