@@ -58,10 +58,14 @@ func (s *orders) takeSnapshot(rows []model.Order, now time.Time) {
 // Positions takes in changed positions, or a snapshot of them all.
 func (in Inbox) Positions(rows []model.Position, snapshot bool) {
 	in.t.update(func() {
-		if snapshot { // an update cannot put the stream right, since it may be behind in any market
-			in.t.streams.positions.snapshot()
+		// An update cannot put the stream right, since it may be behind in any market. Until a snapshot does, reads are newer.
+		stream := &in.t.streams.positions
+		if snapshot {
+			stream.snapshot()
 		}
-		in.t.positions.take(rows, snapshot)
+		if stream.live() {
+			in.t.positions.take(rows, snapshot)
+		}
 	})
 }
 
@@ -77,10 +81,11 @@ func (in Inbox) Txs(rows []model.Tx, snapshot bool) {
 		if snapshot {
 			epoch = 0 // it need not have every transaction
 			t.streams.txs.snapshot()
-		} else {
-			t.streams.txs.updated(time.Time{})
 		}
 		for i := range rows {
+			if !snapshot {
+				t.streams.txs.updated(rows[i].TransactionTime)
+			}
 			t.takeTx(&rows[i], epoch, snapshot)
 		}
 	})

@@ -33,16 +33,14 @@ func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
 		account, err = t.cfg.REST.Account(ctx, t.cfg.Account)
 		return err
 	})
-	if err == nil && stream.live() && slices.ContainsFunc(account.Positions, t.positions.explains) {
-		stream.missed(time.Time{})
-	}
-	if err == nil && !stream.live() {
-		t.positions.takeRead(account.Positions, now)
-	}
-	if err == nil {
-		t.positions.writeOff(now, readLag)
-	} else if r.lacks(consts.Account) {
-		t.positions.writeOff(now, positionLag)
+	switch {
+	case err == nil && stream.live() && slices.ContainsFunc(account.Positions, t.positions.explains):
+		stream.missed(never)
+		fallthrough
+	case err == nil:
+		t.positions.takeRead(account.Positions, now, !stream.live())
+	case r.lacks(consts.Account):
+		t.positions.writeOff(now)
 	}
 }
 
@@ -90,7 +88,7 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 	case at.Fate.Final():
 	case err == nil && parseHash(tx.Hash) == at.hash:
 		if txs := &t.streams.txs; txs.wouldShow(at) && tx.Status >= model.TxExecuted {
-			txs.missed(time.Time{})
+			txs.missed(tx.TransactionTime)
 			txs.spoke = false
 		}
 		at.report(&tx, 0)

@@ -60,44 +60,53 @@ func (p *positions) of(market model.MarketID) *position {
 	return p.byMarket[market]
 }
 
-// take records positions. One that a whole list lacks is flat.
-func (p *positions) take(rows []model.Position, whole bool) {
-	if whole {
-		rows = slices.Clip(rows)
-		for market := range p.byMarket {
-			if !slices.ContainsFunc(rows, func(row model.Position) bool { return row.Market == market }) {
-				rows = append(rows, model.Position{Market: market})
-			}
+// withFlat adds to a whole list the positions that it lacks, which are flat.
+func (p *positions) withFlat(rows []model.Position) []model.Position {
+	rows = slices.Clip(rows)
+	for market := range p.byMarket {
+		if !slices.ContainsFunc(rows, func(row model.Position) bool { return row.Market == market }) {
+			rows = append(rows, model.Position{Market: market})
 		}
 	}
+	return rows
+}
+
+// take records positions from the stream.
+func (p *positions) take(rows []model.Position, whole bool) {
+	if whole {
+		rows = p.withFlat(rows)
+	}
 	for _, row := range rows {
-		pos := p.of(row.Market)
-		change := pos.Size.Sub(row.Size)
-		if pos.heard = time.Now(); !change.IsZero() {
-			pos.moved, pos.past = pos.heard, append(pos.past[max(len(pos.past)-maxPastSizes, 0):], pastSize{pos.Size, pos.heard})
-		}
-		pos.Position = row
-		pos.shift(change, pos.heard)
-		pos.releaseIfInStep()
+		p.of(row.Market).take(row)
 	}
 	p.wake()
 }
 
-// takeRead records a whole list that was asked for at some time. A read can trail the stream, and
-// another read. So unless orders explain it, it neither moves a position back to where it has lately
-// been, nor moves one that has only just moved.
-func (p *positions) takeRead(rows []model.Position, asked time.Time) {
-	for market, pos := range p.byMarket {
-		i := slices.IndexFunc(rows, func(row model.Position) bool { return row.Market == market })
-		if i < 0 {
-			i, rows = len(rows), append(rows, model.Position{Market: market})
-		}
+func (pos *position) take(row model.Position) {
+	change := pos.Size.Sub(row.Size)
+	if pos.heard = time.Now(); !change.IsZero() {
+		pos.moved, pos.past = pos.heard, append(pos.past[max(len(pos.past)-maxPastSizes, 0):], pastSize{pos.Size, pos.heard})
+	}
+	pos.Position = row
+	pos.shift(change, pos.heard)
+	pos.releaseIfInStep()
+}
+
+// takeRead takes in a whole list that was asked for at some time, to be shown or only compared. A read
+// can trail the stream, and another read. So unless orders explain it, it neither moves a position
+// back to where it has lately been, nor moves one that has only just moved.
+func (p *positions) takeRead(rows []model.Position, asked time.Time, show bool) {
+	for _, row := range p.withFlat(rows) {
+		pos := p.of(row.Market)
 		justMoved := asked.Sub(pos.moved) < positionLag && pos.since.IsZero()
-		if size := rows[i].Size; !size.Equal(pos.Size) && !p.explains(rows[i]) && (justMoved || pos.had(size, asked)) {
-			rows[i] = pos.Position
+		if show && (row.Size.Equal(pos.Size) || p.explains(row) || !justMoved && !pos.had(row.Size, asked)) {
+			pos.take(row)
+		}
+		if row.Size.Equal(pos.Size) {
+			pos.writeOff(asked, readLag)
 		}
 	}
-	p.take(rows, false)
+	p.wake()
 }
 
 // explains reports whether a row has just the fills that its position has yet to show.
@@ -160,20 +169,25 @@ func (p *positions) showsSetting(market model.MarketID, signed time.Time) bool {
 	return pos.since.IsZero() || pos.heard.After(signed)
 }
 
-// writeOff forgets the gaps that have lasted longer than lag, given that the positions were heard at some
-// time from a source that trails by no more. It waits for a moment when no fill is fresh enough to be part of one.
-func (p *positions) writeOff(asOf time.Time, lag time.Duration) {
-	old := asOf.Add(-lag)
+// writeOff forgets the gaps that the stream has had time to close, or that nothing can.
+func (p *positions) writeOff(now time.Time) {
 	for _, pos := range p.byMarket {
-		if pos.since.IsZero() || pos.since.After(old) {
-			continue
-		}
-		fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || pos.heard.Before(o.filledAt) }
-		if pos.release(old); !slices.ContainsFunc(pos.waiting, fresh) {
-			pos.gap = decimal.Decimal{}
-			pos.releaseIfInStep()
-			p.wake()
-		}
+		pos.writeOff(now, positionLag)
+	}
+	p.wake()
+}
+
+// writeOff forgets a gap that has lasted longer than lag, given that the position was confirmed at some time
+// by a source that trails by no more. It waits for a moment when no fill is fresh enough to be part of the gap.
+func (pos *position) writeOff(asOf time.Time, lag time.Duration) {
+	old := asOf.Add(-lag)
+	if pos.since.IsZero() || pos.since.After(old) {
+		return
+	}
+	fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || pos.heard.Before(o.filledAt) }
+	if pos.release(old); !slices.ContainsFunc(pos.waiting, fresh) {
+		pos.gap = decimal.Decimal{}
+		pos.releaseIfInStep()
 	}
 }
 

@@ -121,7 +121,7 @@ func (s *streams) overdueNews(now time.Time) (probe, suspect bool) {
 	}
 	for _, k := range t.keys {
 		for _, ticket := range k.nonces.Tickets() {
-			if at := ticket.Tx; at.Fate.MayExecute() && !at.action.done {
+			if at := ticket.Tx; (at.Fate.MayExecute() || at.Fate == nonce.Presumed) && !at.action.done {
 				expect(at.action, cmp.Or(at.due, at.signed.Add(newsWait)))
 			}
 		}
@@ -156,7 +156,8 @@ func (t *Trader) Stale() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	return t.closed || t.streams.suspect || !t.streams.orders.live() || !t.streams.positions.live() || t.orders.any(func(o *Order) bool {
+	s := &t.streams
+	return t.closed || s.suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
 		// One that history has lacked for a minute, and that nothing has confirmed, was never placed.
 		return o.phase >= life.Missing && (o.arrived() || o.searched == 0 || now.Sub(o.since) < time.Minute)
 	})
