@@ -54,7 +54,10 @@ func (d *Directory) record(a *account, payer *address, e event) {
 		e.applyTo(a.payer)
 	}
 	if spendsQuota(e.types) {
-		a.ordered = a.used
+		if a.used.Sub(a.ordered) > receiptTime {
+			a.unanswered = 0 // their receipts are lost
+		}
+		a.ordered, a.unanswered = a.used, a.unanswered+1
 	}
 	if a.knownAddress() == "" {
 		a.history.add(e)

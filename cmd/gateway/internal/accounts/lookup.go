@@ -52,8 +52,11 @@ func (d *Directory) use(index model.AccountIndex, token wire.Token, signs bool) 
 	if err := d.noteSigner(a); err != nil {
 		d.log.Error().Err(err).Msg("cannot keep room for orders")
 	}
-	s := snapshot{account: a, payer: a.payer, lookupBegan: a.began, tierClues: a.tierClues}
 	assumed := cmp.Or(a.config.Tier, d.config.Tier, a.tier) == 0
+	if assumed && a.answered == nil {
+		a.answered = make(chan struct{})
+	}
+	s := snapshot{account: a, payer: a.payer, lookupBegan: a.began, tierClues: a.tierClues}
 	s.goodToken = !assumed && !a.isBad(token)
 	s.tierUnknown = assumed && !a.standard && d.accounts[index] == a && !a.payer.tier.HighVolume()
 	if assumed || a.payer == d.unknown {
@@ -64,13 +67,17 @@ func (d *Directory) use(index model.AccountIndex, token wire.Token, signs bool) 
 
 // awaitLookup waits for a look-up that has only just begun, and reports whether there was one.
 func (s *snapshot) awaitLookup(ctx context.Context) bool {
-	left := lookupWait - time.Since(s.lookupBegan)
-	if s.lookupDone == nil || left <= 0 {
+	return s.lookupDone != nil && await(ctx, s.lookupDone, s.lookupBegan.Add(lookupWait))
+}
+
+// await waits for done, the deadline or ctx. It reports false if one of the last two had already ended.
+func await(ctx context.Context, done <-chan struct{}, deadline time.Time) bool {
+	if ctx.Err() != nil || !time.Now().Before(deadline) {
 		return false
 	}
 	select {
-	case <-s.lookupDone:
-	case <-time.After(left):
+	case <-done:
+	case <-time.After(time.Until(deadline)):
 	case <-ctx.Done():
 	}
 	return true

@@ -29,10 +29,12 @@ const (
 // Premium have a volume quota. Its balance is in the receipts of their orders, except for one free
 // order every 15 s, and never in those of cancels.
 type tierClues struct {
-	standard   bool      // two orders close together showed no balance, or the venue throttled a send
-	ordered    time.Time // when the latest order was admitted
-	noBalance  time.Time // when the latest receipt of one showed no balance
-	overflowed time.Time // when a send last went past Standard's limits
+	standard   bool          // two orders close together showed no balance, or the venue throttled a send
+	ordered    time.Time     // when the latest order was admitted
+	unanswered int           // orders whose receipts are expected
+	answered   chan struct{} // closed by the next answer
+	noBalance  time.Time     // when the latest receipt of one showed no balance
+	overflowed time.Time     // when a send last went past Standard's limits
 }
 
 func spendsQuota(types []consts.TxType) bool {
@@ -86,8 +88,8 @@ func (d *Directory) needsAddress(s *Send) bool {
 // Send admits a send, waiting for room until the deadline. When waiting ends, the send gets one last
 // try; when ctx does, it gets none. A cancel waits for no look-up.
 //
-// If there is no room and the tier is unknown, it calls awaitAnswer, since a receipt may show a higher tier.
-func (d *Directory) Send(ctx, waiting context.Context, deadline time.Time, s *Send, awaitAnswer func(context.Context)) (permit budget.Permit, err error) {
+// If there is no room and the tier is unknown, it waits for receipts, since one may show a higher tier.
+func (d *Directory) Send(ctx, waiting context.Context, deadline time.Time, s *Send) (permit budget.Permit, err error) {
 	decided := func() bool {
 		s.snapshot = d.use(s.Key.Account, wire.Token{}, true)
 		permit, err = d.admit(ctx, s, (*budget.Account).TrySendVia)
@@ -99,12 +101,11 @@ func (d *Directory) Send(ctx, waiting context.Context, deadline time.Time, s *Se
 	if decided() {
 		return permit, err
 	}
-	if s.tierUnknown && time.Since(s.ordered) < receiptTime && time.Since(s.overflowed) >= consts.Period {
-		if s.SkipsNonce {
-			awaitAnswer(waiting)
-		} else {
-			awaitAnswer(ctx) // a cancel behind it needs its nonce, and is better late than refused
-		}
+	forReceipts := waiting
+	if !s.SkipsNonce {
+		forReceipts = ctx // a cancel behind it needs its nonce, and is better late than refused
+	}
+	for until := s.ordered.Add(receiptTime); s.expectsReceipt() && await(forReceipts, s.answered, until); {
 		if decided() {
 			return permit, err
 		}
@@ -127,6 +128,10 @@ func (d *Directory) Send(ctx, waiting context.Context, deadline time.Time, s *Se
 		s.payer.orders.Refused(s.Client, s.cost(s.payer))
 	}
 	return permit, err // which says how long the wait is
+}
+
+func (s *snapshot) expectsReceipt() bool {
+	return s.tierUnknown && s.unanswered > 0 && time.Since(s.overflowed) >= consts.Period
 }
 
 // limitOf names the limit that refused a request, if one did.
@@ -191,6 +196,13 @@ func (d *Directory) Answered(s *Send, receipt model.Receipt, refusal error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	a := d.find(s.Key.Account)
+	if spendsQuota(s.Types) {
+		a.unanswered = max(a.unanswered-1, 0)
+	}
+	if a.answered != nil {
+		close(a.answered)
+		a.answered = nil
+	}
 	if receipt.SendsLeft != nil {
 		a.payer.SendsLeft(*receipt.SendsLeft)
 	}

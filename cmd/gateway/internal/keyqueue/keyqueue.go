@@ -24,8 +24,8 @@ const (
 	// stuckAfter is how long a cancel that skips nonces waits for the sends ahead of it to be written.
 	// They wait for nothing else by then, so it takes that long only if a write or the store is stuck.
 	stuckAfter = 20 * time.Millisecond
-	// memory is how long a queue remembers a missing nonce or an unanswered send. It covers what the
-	// client had written before it heard an answer.
+	// memory is how long a queue remembers a missing nonce. It covers what the client had written
+	// before it heard of the refusal.
 	memory = time.Second
 )
 
@@ -150,50 +150,28 @@ func (t *Ticket) check(now time.Time) (again time.Time, over bool) {
 // a cancel is behind the send, which should then leave at once or fail.
 func (t *Ticket) Wait(ctx context.Context, interrupt func()) error {
 	t.mu.Lock()
+	defer t.mu.Unlock()
 	t.wake, t.interrupt = make(chan struct{}, 1), interrupt
 	if slices.ContainsFunc(t.queue.waiting[slices.Index(t.queue.waiting, t):], t.yieldsTo) {
 		interrupt()
 	}
-	t.mu.Unlock()
-	if !t.await(ctx, t.check) {
-		return context.Cause(ctx)
-	}
-	return t.err
-}
-
-// AwaitAnswer waits a moment for the answer to the key's latest send, if that is on its way. Call it
-// after [Ticket.Wait].
-func (t *Ticket) AwaitAnswer(ctx context.Context) {
-	t.await(ctx, func(now time.Time) (time.Time, bool) {
-		last := t.queue.last
-		if last == nil || last.state == done {
-			return now, true
-		}
-		return last.since.Add(memory), now.Sub(last.since) >= memory
-	})
-}
-
-// await calls check under the lock, at each notice and at the time that it names. It reports false
-// if ctx ends first.
-func (t *Ticket) await(ctx context.Context, check func(now time.Time) (again time.Time, over bool)) bool {
-	for {
-		t.mu.Lock()
-		again, over := check(time.Now())
-		t.mu.Unlock()
-		if over {
-			return true
+	for again, over := t.check(time.Now()); !over; again, over = t.check(time.Now()) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		var timer <-chan time.Time
 		if !again.IsZero() {
 			timer = time.After(time.Until(again))
 		}
+		t.mu.Unlock()
 		select {
 		case <-t.wake:
 		case <-timer:
 		case <-ctx.Done():
-			return false
 		}
+		t.mu.Lock()
 	}
+	return t.err
 }
 
 func (t *Ticket) notify() {

@@ -56,7 +56,7 @@ func (p *Proxy) admitSend(ctx, waiting context.Context, out *outgoing) error {
 	defer interrupt()
 	err := out.Wait(ctx, interrupt)
 	if err == nil {
-		out.permit, err = p.accounts.Send(ctx, waiting, out.Deadline, &out.charge, out.AwaitAnswer)
+		out.permit, err = p.accounts.Send(ctx, waiting, out.Deadline, &out.charge)
 	}
 	if errors.Is(err, ratelimit.ErrBadCost) { // which is no fault of those behind it
 		out.Fail(ratelimit.ErrLimited)

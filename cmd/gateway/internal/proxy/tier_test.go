@@ -132,6 +132,14 @@ func (b *bot) sendRun(first, last int64, tx func(nonce int64) signed) {
 	}
 }
 
+func TestAnotherKeysReceiptsShowTheTierToo(t *testing.T) {
+	onTier(t, lightertest.Premium, func(r *rig, k key, b *bot) {
+		b.sendRun(0, 35, k.order)
+		pass(0)
+		assert.Equal(r, consts.CodeOK, r.post(r.key(100, 1).order(0)).code())
+	})
+}
+
 func TestACancelDoesNotCutShortAnOpeningRun(t *testing.T) {
 	onTier(t, lightertest.Premium, func(r *rig, k key, b *bot) {
 		b.sendRun(0, 99, k.order)
