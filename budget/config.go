@@ -61,7 +61,7 @@ type Limits struct {
 	Dials            int64 `toml:"dials"`             // 255; each is a request as well
 	DialWeight       int64 `toml:"dial_weight"`       // 90
 	// Offline is how many urgent requests, and how many urgent frames, may go out in a minute while the Store
-	// fails; 10. They are for cancelling and for staying connected.
+	// fails; 10. They are for cancelling and for staying connected. A keepalive that is due goes out regardless.
 	Offline    int64 `toml:"offline"`
 	MaxWaiters int   `toml:"max_waiters"` // for each kind of request and priority; 10,000
 

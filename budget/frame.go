@@ -58,6 +58,9 @@ func (b *Budget) openFrames() error {
 	classes.overdue.limits = []ratelimit.Limit{frames.count()}
 	classes.overdue.forced = []ratelimit.Limit{b.pings}
 	errs = append(errs, classes.keepalive.open(&b.offlineFrames), classes.overdue.open(&b.offlineFrames))
+	// While the Store fails, a due keepalive needs only room in this process's window. The allowance
+	// is too small for many sockets, and restoring one that was closed as idle costs far more frames.
+	classes.overdue.offline = classes.overdue.gate
 	b.classes.Store(&classes)
 	return errors.Join(errs...)
 }

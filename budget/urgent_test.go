@@ -121,3 +121,16 @@ func TestABanThatBeginsWhileTheStoreIsAskedStopsTheRequest(t *testing.T) {
 		})
 	}
 }
+
+func TestDueKeepalivesDoNotWaitForTheOfflineAllowance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := freshBudget(t, budget.Config{Store: hungStore{}})
+		for range 15 { // sockets, more than the allowance has room for
+			due := time.Now().Add(2 * time.Second)
+			frame, err := b.Keepalive(t.Context(), due)
+			require.NoError(t, err)
+			frame.Answered()
+			require.LessOrEqual(t, time.Since(due), time.Second)
+		}
+	})
+}
