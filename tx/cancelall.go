@@ -76,7 +76,7 @@ func (c *cancels) oneByOne(ctx context.Context, market model.MarketID, before se
 	start()
 	var failure error
 	if !t.streams.orders.live() { // there may be more
-		failure = t.reconciler.list(ctx)
+		failure = t.reconciler.listToCancel(ctx)
 		start()
 	}
 	for _, a := range singles {

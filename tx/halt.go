@@ -81,7 +81,8 @@ func (h *halt) clearBook(ctx context.Context) error {
 		h.lastTry(a)
 	}
 	err := t.await(ctx, &h.signal, func() bool {
-		positionTrails := t.streams.positions.live() && t.positions.awaited(time.Now()) // the caller may well flatten next
+		now := time.Now() // the caller may well flatten next, so a position that is about to come is worth a wait
+		positionTrails := t.streams.positions.live() && t.positions.awaited(now) && !t.positions.awaited(now.Add(-positionLag))
 		return h.knowsEveryOrder(a, began, round) && !t.orders.any((*Order).blocksHalt) && !positionTrails
 	})
 	if err != nil {

@@ -59,12 +59,17 @@ func (s *orders) takeSnapshot(rows []model.Order, now time.Time) {
 func (in Inbox) Positions(rows []model.Position, snapshot bool) {
 	in.t.update(func() {
 		// An update cannot put the stream right, since it may be behind in any market. Until a snapshot does, reads are newer.
-		stream := &in.t.streams.positions
+		stream, positions := &in.t.streams.positions, &in.t.positions
 		if snapshot {
 			stream.snapshot()
+			rows = positions.withFlat(rows)
+			oldest := time.Now().Add(-snapshotLag)
+			if slices.ContainsFunc(rows, func(row model.Position) bool { return positions.undoes(row, oldest) }) {
+				stream.missed(never)
+			}
 		}
 		if stream.live() {
-			in.t.positions.take(rows, snapshot)
+			positions.take(rows)
 		}
 	})
 }

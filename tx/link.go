@@ -140,7 +140,7 @@ func (l *link) patienceWith(j *job) time.Duration {
 	case j.role != roleSwitch || copies <= 1:
 		return l.patience()
 	case l.t.deadMan.armed.IsZero():
-		return time.Duration(min(copies, 3)) * l.patience()
+		return 2 * l.patience()
 	}
 	return l.t.cfg.Budget.Budget().AnswerTimeout()
 }

@@ -38,9 +38,9 @@ func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
 		stream.missed(never)
 		fallthrough
 	case err == nil:
-		t.positions.takeRead(account.Positions, now, !stream.live())
+		t.positions.takeRead(account.Positions, now, stream.live())
 	case r.lacks(consts.Account):
-		t.positions.writeOff(now)
+		t.positions.writeOff(now, positionLag)
 	}
 }
 

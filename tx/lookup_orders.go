@@ -34,7 +34,8 @@ func (r *reconciler) askOpenOrders(ctx context.Context, now time.Time) {
 	unclear := t.orders.list(func(o *Order) bool {
 		return r.unclear(o, now) && (o.phase < life.Missing && !o.immediate || o.phase == life.Missing && o.searched > o.listed)
 	})
-	poll := len(t.orders.open) > 0 && r.polls(&t.streams.orders, r.triedAt, now)
+	neverListed := r.listedAt.IsZero() && t.streams.orders.epoch == 0
+	poll := (len(t.orders.open) > 0 || neverListed) && r.polls(&t.streams.orders, r.triedAt, now)
 	if r.lacks(consts.AccountActiveOrders) || len(unclear) == 0 && !poll && !r.droppedAt.After(r.listedAt) {
 		return
 	}
@@ -66,6 +67,16 @@ func (r *reconciler) listAtStart(ctx context.Context) error {
 	r.t.mu.Lock()
 	defer r.t.mu.Unlock()
 	return r.list(budget.WithPermit(budget.WithPriority(ctx, budget.Protective), &permit))
+}
+
+// listToCancel is list for getting out, outside the allowance.
+func (r *reconciler) listToCancel(ctx context.Context) error {
+	priority := budget.Cancel
+	if r.t.cfg.Budget.Tier() == consts.Standard { // there it would take a cancel's place
+		priority = budget.Protective
+	}
+	r.triedAt = time.Now()
+	return r.list(budget.WithPriority(ctx, priority))
 }
 
 // list takes in the venue's open orders. While the stream is down, those that it lacks are missing.

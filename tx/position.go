@@ -40,9 +40,12 @@ type pastSize struct {
 
 const maxPastSizes = 256
 
-// had reports whether the position has had a size so lately that a read which trails could still show it.
-func (pos *position) had(size decimal.Decimal, now time.Time) bool {
-	return slices.ContainsFunc(pos.past, func(p pastSize) bool { return now.Sub(p.until) < readLag && p.size.Equal(size) })
+// undoes reports whether a row would move its position back to a size that it had since some time,
+// with no fill to explain that. Such a row is most likely out of date.
+func (p *positions) undoes(row model.Position, since time.Time) bool {
+	pos := p.of(row.Market)
+	return !row.Size.Equal(pos.Size) && !p.explains(row) &&
+		slices.ContainsFunc(pos.past, func(past pastSize) bool { return past.until.After(since) && past.size.Equal(row.Size) })
 }
 
 func newPositions(rows []model.Position) positions {
@@ -72,10 +75,7 @@ func (p *positions) withFlat(rows []model.Position) []model.Position {
 }
 
 // take records positions from the stream.
-func (p *positions) take(rows []model.Position, whole bool) {
-	if whole {
-		rows = p.withFlat(rows)
-	}
+func (p *positions) take(rows []model.Position) {
 	for _, row := range rows {
 		p.of(row.Market).take(row)
 	}
@@ -92,18 +92,22 @@ func (pos *position) take(row model.Position) {
 	pos.releaseIfInStep()
 }
 
-// takeRead takes in a whole list that was asked for at some time, to be shown or only compared. A read
+// takeRead takes in a whole list that was asked for at some time. It is shown only if the stream is not live. A read
 // can trail the stream, and another read. So unless orders explain it, it neither moves a position
 // back to where it has lately been, nor moves one that has only just moved.
-func (p *positions) takeRead(rows []model.Position, asked time.Time, show bool) {
+func (p *positions) takeRead(rows []model.Position, asked time.Time, live bool) {
+	lag := readLag
+	if live {
+		lag = positionLag // the two would have to be behind together
+	}
 	for _, row := range p.withFlat(rows) {
 		pos := p.of(row.Market)
 		justMoved := asked.Sub(pos.moved) < positionLag && pos.since.IsZero()
-		if show && (row.Size.Equal(pos.Size) || p.explains(row) || !justMoved && !pos.had(row.Size, asked)) {
+		if !live && !p.undoes(row, asked.Add(-readLag)) && (!justMoved || row.Size.Equal(pos.Size)) {
 			pos.take(row)
 		}
 		if row.Size.Equal(pos.Size) {
-			pos.writeOff(asked, readLag)
+			pos.writeOff(asked, lag)
 		}
 	}
 	p.wake()
@@ -169,10 +173,15 @@ func (p *positions) showsSetting(market model.MarketID, signed time.Time) bool {
 	return pos.since.IsZero() || pos.heard.After(signed)
 }
 
-// writeOff forgets the gaps that the stream has had time to close, or that nothing can.
-func (p *positions) writeOff(now time.Time) {
+// writeOff forgets gaps without a read to go by. One that a Wait depends on is given some time, since
+// a stream can be seconds behind before that shows.
+func (p *positions) writeOff(now time.Time, ifAwaited time.Duration) {
 	for _, pos := range p.byMarket {
-		pos.writeOff(now, positionLag)
+		if len(pos.waiting) > 0 {
+			pos.writeOff(now, ifAwaited)
+		} else {
+			pos.writeOff(now, positionLag)
+		}
 	}
 	p.wake()
 }

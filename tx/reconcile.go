@@ -109,11 +109,7 @@ func (r *reconciler) confirmHalt(now time.Time) {
 	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil ||
 		c.latestOfAll.succeeded() && c.latestOfAll.firstLeft > t.halt.began
 	if !t.streams.orders.live() && !cancelledAll && now.Sub(r.triedAt) > pollAfter {
-		priority := budget.Cancel
-		if r.triedAt = now; t.cfg.Budget.Tier() == consts.Standard { // there it would take a cancel's place
-			priority = budget.Protective
-		}
-		_ = r.list(budget.WithPriority(t.alive, priority)) // it is logged, and tried again
+		_ = r.listToCancel(t.alive) // it is logged, and tried again
 	}
 }
 

@@ -158,7 +158,10 @@ func (t *Trader) Stale() bool {
 	now := time.Now()
 	s := &t.streams
 	return t.closed || s.suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
-		// One that history has lacked for a minute, and that nothing has confirmed, was never placed.
-		return o.phase >= life.Missing && (o.arrived() || o.searched == 0 || now.Sub(o.since) < time.Minute)
+		if o.phase < life.Missing {
+			return false
+		}
+		// One that was not accepted, and that history has lacked for a minute, was most likely never placed.
+		return o.arrived() || o.placed.latest().Fate.Taken() || o.searched == 0 || now.Sub(o.since) < time.Minute
 	})
 }

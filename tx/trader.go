@@ -161,7 +161,7 @@ func (t *Trader) converge(now time.Time) {
 	t.orders.forgetOldest()
 	t.monitor.logTrouble(now)
 	if t.streams.positions.live() && t.streams.orders.state != streamBehind {
-		t.positions.writeOff(now)
+		t.positions.writeOff(now, readLag)
 	}
 	t.halt.wake()
 	t.queue.dispatch()
