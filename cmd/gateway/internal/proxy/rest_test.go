@@ -110,6 +110,7 @@ func TestTheVenuesRefusalsAreShown(t *testing.T) {
 		r.post(k.order(7))
 		b.ask(k.order(7).frame("a"))
 		b.ask(subscription(400))
+		pass(0) // the account is looked up before the ban
 		r.venue.Ban()
 		r.get(bookPath)
 		assert.Equal(r, map[string]int64{"21104": 2, "30005": 1, "HTTP 405": 1}, r.proxy.status().VenueRefusals)

@@ -29,6 +29,7 @@ func (k key) exhaust() int64 {
 	for nonce := range int64(36) {
 		require.Equal(k, consts.CodeOK, k.post(k.order(nonce)).code())
 	}
+	pass(0) // the account is looked up meanwhile
 	return 36
 }
 
