@@ -124,7 +124,7 @@ func (o *Order) converge(now time.Time) {
 			o.move(life.Remove)
 			t.queue.dropJobs(o)
 		}
-	case o.immediate && o.placed.succeeded() && o.placed.latest().overdue(now):
+	case o.immediate && o.placed.decided != 0 && o.placed.overdue(now): // it has come and gone, or never will
 		o.move(life.Remove)
 	case o.immediate && o.state.Index == 0 && o.placed.count(nonce.Lost, nonce.Disputed) == 0: // it ends by itself
 	case o.awaitsCancel(now), !o.cancels.due(now):

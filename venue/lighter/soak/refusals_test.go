@@ -182,7 +182,7 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 	if a.Kind != sim.Send {
 		return
 	}
-	if a.Refused == "" && slices.ContainsFunc(a.Txs, isHeartbeat) && a.Fault != (sim.Fault{}) { // the client cannot tell that it was taken
+	if (a.Refused == "" || a.Fault.Apply) && slices.ContainsFunc(a.Txs, isHeartbeat) && a.Fault != (sim.Fault{}) { // the client cannot tell that it was taken
 		j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
 	}
 	// One that was accepted may have been dropped, and one whose answer a slow socket holds may have been lost.
