@@ -76,6 +76,8 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 		k.pause.try(now, tick, time.Second)
 		// Trying costs little or nothing, and must not slow what follows once it works again.
 		k.pause.tries, k.reads.tries, k.guesses, k.fillers = min(k.pause.tries, 2), min(k.reads.tries, 4), backoff{}, backoff{}
+	case errors.Is(err, model.ErrThrottled): // it says nothing of the guess, and the budget spaces out the next
+		k.guesses = backoff{}
 	case answer == nonce.No && wrongKey(err):
 		k.demote(err)
 		k.nonces.Exclude(f.attempts[0].Ticket) // a second copy would not be refused so

@@ -197,6 +197,11 @@ func (d *deadMan) set(to time.Time) *Action {
 		return sign.CancelAll{TimeInForce: sign.CancelScheduled, Time: now.Add(max(time.Until(to), minSwitch+switchLead)).UnixMilli()}
 	}
 	if !to.IsZero() {
+		for _, old := range t.queue.barriers { // a repeat of an earlier clearing would undo it
+			if old.role == roleSwitch && old.sending() && old.job.tries > 0 {
+				old.job.abort(ErrSuperseded)
+			}
+		}
 		a.within = min(max(time.Until(to)-minSwitch, t.cfg.Deadline), switchSlack)
 	}
 	d.send, d.sets, d.offset = a, to, t.clock.Offset()
