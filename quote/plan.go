@@ -228,11 +228,14 @@ func (p *plan) expected(o *order) int64 {
 func (p *plan) trim(excess int64) (c change, ok bool) {
 	most := int64(math.MinInt64)
 	for i, o := range p.ranked {
+		if o.ended { // these are all that a side with no levels has left
+			continue
+		}
 		rank := p.serves[i]
 		if rank < 0 {
 			rank = min(i, len(p.levels)-1)
 		}
-		if over := p.expected(o) - o.base - p.size(rank); !o.ended && over >= most {
+		if over := p.expected(o) - o.base - p.size(rank); over >= most {
 			most, c = over, change{order: o, rank: rank, to: o.target, gain: urgent}
 		}
 	}

@@ -108,6 +108,22 @@ func TestFillsAreQuotedAgainOnlyAfterTheNextSet(t *testing.T) {
 	})
 }
 
+func TestASideMayFillAfterTheLadderHasDroppedIt(t *testing.T) {
+	for _, filled := range []int64{lot / 2, lot} {
+		onDesk(t, standard, func(d *desk) {
+			bid, ask := d.bid(mid-step, lot), d.ask(mid+step, lot)
+			d.keep(10*time.Second, bid, ask)
+			require.NoError(d, d.Set(d.eth, ask))
+			d.venue.Fill(account, d.orderAt(mid-step).Index, filled) // before its cancel arrives
+			time.Sleep(5 * time.Second)
+			d.rests(ask)
+			assert.Equal(d, d.eth.Size(filled).String(), d.Status(d.eth).Bids.AtStake.String())
+			d.keep(10*time.Second, bid, ask)
+			d.rests(bid, ask)
+		})
+	}
+}
+
 func TestAnUnknownOutcomeCountsAsAtStake(t *testing.T) {
 	for _, fault := range []sim.Fault{{LoseReply: true}, {Lag: 25 * time.Second}, {Drop: true}, {Cut: true}, {Status: 502, Apply: true}} {
 		onVenue(t, sim.Config{Accounts: []sim.Account{ample}}, quote.Config{NoHeartbeat: true}, func(d *desk) {
