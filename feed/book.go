@@ -26,6 +26,7 @@ type Book struct {
 // UnmarshalJSON reads a book as [json.Marshal] writes it.
 func (b *Book) UnmarshalJSON(data []byte) error {
 	type plain Book
+	*b = Book{} // other books may share its Market, which json would write over
 	read := struct {
 		*plain
 		Bids, Asks []model.Level

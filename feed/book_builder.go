@@ -99,6 +99,9 @@ func (b *BookBuilder) decode(frame *ws.Frame) error {
 	if u.missing {
 		return malformed(errors.New("the frame has no book"))
 	}
+	if u.nonce == 0 && frame.Kind == ws.Update && len(u.bids)+len(u.asks) > 0 {
+		return malformed(errors.New("an update has no nonce, so a gap would not show"))
+	}
 	if frame.Kind == ws.Snapshot {
 		b.bids.clear()
 		b.asks.clear()

@@ -180,6 +180,28 @@ func TestBookSurvivesJSON(t *testing.T) {
 	})
 }
 
+func TestReadingABookOverAnotherLeavesThatOneAlone(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		first, second := values(t, r.Book(r.markets[0]))[0], values(t, r.Book(r.markets[1]))[0]
+		text, err := json.Marshal(second)
+		require.NoError(t, err)
+		reused := first
+		require.NoError(t, json.Unmarshal(text, &reused))
+		assert.Equal(t, r.markets[1].Symbol, reused.Market.Symbol)
+		assert.Equal(t, r.markets[0], *first.Market)
+	})
+}
+
+func TestABookUpdateWithoutANonceIsMalformed(t *testing.T) {
+	frame := func(verb, bids string) []byte {
+		return fmt.Appendf(nil, `{"channel":"order_book:0","order_book":{"bids":[%s]},"type":"%s/order_book"}`, bids, verb)
+	}
+	builder := feed.NewBookBuilder(model.Market{})
+	require.NoError(t, builder.Apply(frame("subscribed", "")), "a book that was never used is at nonce 0")
+	require.NoError(t, builder.Apply(frame("update", "")))
+	require.ErrorIs(t, builder.Apply(frame("update", `{"price":"5","size":"1"}`)), ws.ErrMalformed)
+}
+
 func ordersFrame(verb string, index int, status string) string {
 	return fmt.Sprintf(`{"channel":"account_all_orders:100","orders":{"0":[{"order_index":%d,"status":%q}]},"type":"%s/account_all_orders"}`,
 		index, status, verb)
