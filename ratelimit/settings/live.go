@@ -44,7 +44,7 @@ func (l *Live[T]) OnReload(apply func(T) error) {
 
 // Reload loads and validates all the settings, and only then applies them. If one function fails
 // to apply them, those before it are given the old settings again, and these stay in force.
-// A file that sets nothing is refused with [ErrEmptyFile].
+// A file that has become empty is refused with [ErrEmptyFile].
 func (l *Live[T]) Reload() error {
 	l.reloading.Lock()
 	defer l.reloading.Unlock()

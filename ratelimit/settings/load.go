@@ -16,7 +16,7 @@ import (
 var ErrUnknown = errors.New("unknown setting")
 
 // ErrEmptyFile is matched by the error of a reload that finds no key or table in the file, as it
-// would while an editor or a deployment is writing it.
+// would while an editor or a deployment is writing it, unless that changes no setting.
 var ErrEmptyFile = errors.New("the file is empty or has only comments; to go back to the defaults, keep a table's header in it")
 
 // Source says where settings come from. The environment overrides the file.
@@ -35,10 +35,12 @@ func Load[T any](from Source, into *T) error { return load(from, into, nil) }
 
 // load is a reload if it is given the settings in force.
 func load[T any](from Source, into, inForce *T) error {
-	var blanks blankQuotas
+	var (
+		blanks blankQuotas
+		err    error
+	)
 	if from.File != "" {
-		var err error
-		if blanks, err = loadFile(from.File, into, inForce); err != nil {
+		if blanks, err = loadFile(from.File, into, inForce); err != nil && !errors.Is(err, ErrEmptyFile) {
 			return fmt.Errorf("%s: %w", from.File, err)
 		}
 	}
@@ -46,6 +48,9 @@ func load[T any](from Source, into, inForce *T) error {
 		if err := loadEnv(from.EnvPrefix, into); err != nil {
 			return err
 		}
+	}
+	if err != nil && !reflect.DeepEqual(into, inForce) { // a file that was empty all along loses nothing
+		return fmt.Errorf("%s: %w", from.File, err)
 	}
 	settings := reflect.ValueOf(into).Elem()
 	if err := blanks.check(settings); err != nil { // last, since a variable may fill one in

@@ -27,6 +27,12 @@ func TestAReloadThatFindsTheFileEmptyIsRefused(t *testing.T) {
 	assert.Zero(t, live.Current().Jobs)
 }
 
+func TestAFileThatWasEmptyAllAlongReloads(t *testing.T) {
+	live, err := settings.Open[struct{ Name string }](file(t, "# name = 'a'"), nil)
+	require.NoError(t, err)
+	assert.NoError(t, live.Reload())
+}
+
 func TestNoSeriesOfReloadsForgetsWhatWasSpent(t *testing.T) {
 	const five = " = '5/h'"
 	forms := []string{"rate = '5/h burst 5'", "window" + five, "bucket" + five}
