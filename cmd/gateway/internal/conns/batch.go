@@ -1,7 +1,9 @@
 package conns
 
 import (
+	"errors"
 	"net"
+	"os"
 	"sync"
 )
 
@@ -37,7 +39,8 @@ func (b *Batch) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Write gathers p or writes it. If a gathered write fails later, the connection is closed.
+// Write gathers p or writes it. If a gathered write times out later, the connection is closed. Any
+// other failure means that it has ended, which its reader finds once it has read what the peer wrote.
 func (b *Batch) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -62,7 +65,7 @@ func (b *Batch) Flush() {
 
 func (b *Batch) writeGathered() {
 	if len(b.gathered) > 0 {
-		if _, err := b.Conn.Write(b.gathered); err != nil {
+		if _, err := b.Conn.Write(b.gathered); errors.Is(err, os.ErrDeadlineExceeded) {
 			b.Close()
 		}
 		b.gathered = b.gathered[:0]

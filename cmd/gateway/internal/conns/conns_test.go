@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -181,4 +182,42 @@ func TestWhatOneReadLeadsToLeavesInOneWrite(t *testing.T) {
 	assert.Equal(t, "abc", hear())
 	source.Close()
 	assert.Equal(t, "end", hear())
+}
+
+// hungUp is a connection whose peer has written and then reset it.
+type hungUp struct{ net.Conn }
+
+func (hungUp) Write([]byte) (int, error) { return 0, syscall.EPIPE }
+
+func TestWhatAPeerWroteCanBeReadAfterAWriteToItFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, peer := net.Pipe()
+		_, batch := NewBatches()
+		batch.Conn = spool(hungUp{near}, 100)
+		defer batch.Close()
+		for range 2 { // the second write hears that the first failed
+			batch.gathering = true
+			_, _ = batch.Write([]byte("feed"))
+			batch.Flush()
+			synctest.Wait()
+		}
+		go func() {
+			defer peer.Close()
+			_, _ = peer.Write([]byte("cancel"))
+		}()
+		got, err := io.ReadAll(batch)
+		require.NoError(t, err)
+		assert.Equal(t, "cancel", string(got))
+	})
+}
+
+func TestAGatheredWriteThatTimesOutClosesTheConnection(t *testing.T) {
+	_, batch := NewBatches()
+	batch.Conn, _ = net.Pipe()
+	batch.gathering = true
+	require.NoError(t, batch.SetDeadline(time.Now()))
+	_, _ = batch.Write([]byte("order"))
+	batch.Flush()
+	_, err := batch.Read(nil)
+	assert.ErrorIs(t, err, io.ErrClosedPipe)
 }

@@ -28,7 +28,8 @@ const (
 var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // Spool is a connection whose writes never wait, so that a peer who reads slowly holds up nobody.
-// A write that fails closes it.
+// It is closed if the peer falls too far behind. If the peer has gone, it stays open for reading:
+// the last thing that a bot writes is often a cancel.
 type Spool struct {
 	net.Conn
 	entry    *Conn
@@ -54,7 +55,7 @@ func (s *Spool) Write(b []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.backlog+len(b) > s.limit {
-		s.failLocked(ErrSlow)
+		s.cutOffLocked()
 	}
 	if s.err != nil {
 		return 0, s.err
@@ -99,8 +100,8 @@ func (s *Spool) Close() error {
 	return nil
 }
 
-func (s *Spool) failLocked(why error) {
-	s.err = cmp.Or(s.err, why)
+func (s *Spool) cutOffLocked() {
+	s.err = cmp.Or(s.err, ErrSlow)
 	s.entry.network().Close()
 }
 
@@ -117,9 +118,9 @@ func (s *Spool) drain() {
 		_ = s.Conn.SetWriteDeadline(time.Time{}) // or tryWrite would fail once it has passed
 		s.mu.Lock()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			s.failLocked(ErrSlow)
-		} else if err != nil {
-			s.failLocked(err)
+			s.cutOffLocked()
+		} else {
+			s.err = cmp.Or(s.err, err)
 		}
 		for _, chunk := range part {
 			s.backlog -= len(chunk)
