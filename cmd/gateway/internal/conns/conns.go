@@ -49,6 +49,14 @@ func (t *Table) Use() (conns, bytes int) {
 	return len(t.conns), t.bytes
 }
 
+// Crowded reports whether over three quarters of the most connections are being served. Those cannot
+// make way, so a request that may wait long should be refused.
+func (t *Table) Crowded() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.conns)-t.idle.Len() > t.maxConns-t.maxConns/4
+}
+
 // Conn is one connection's entry in a Table.
 type Conn struct {
 	table *Table

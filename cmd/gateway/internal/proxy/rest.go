@@ -9,19 +9,25 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/cmd/gateway/internal/conns"
 	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/cmd/gateway/internal/request"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit"
 )
 
 const (
 	smallBody  = 4 << 10  // up to this, a body is not counted apart from its connection
 	bodyCopies = 3        // the bytes as read, the parsed form, and the copy that is sent
 	maxReceipt = 16 << 10 // the reply to a full batch has about 4 KiB
+
+	// timeToLeave is how long past TxWait an order whose client has gone may take to be written.
+	timeToLeave = 250 * time.Millisecond
 )
 
 // call is one REST request on its way through.
@@ -46,11 +52,9 @@ func (p *Proxy) serveREST(w http.ResponseWriter, r *http.Request, v caller) {
 	c := &call{caller: v, endpoint: consts.EndpointAt(r.URL.Path)}
 	defer c.permit.Rollback() // unless the transport has ended it
 	r = r.WithContext(budget.WithPermit(context.WithValue(r.Context(), callKey{}, c), &c.permit))
-	if size := p.bodySize(r); size > smallBody {
-		v.conn.Hold(bodyCopies * size)
-		defer v.conn.Hold(-bodyCopies * size)
-	}
-	form, err := p.readForm(w, r)
+	body := &heldBody{ReadCloser: r.Body, conn: v.conn}
+	defer body.release()
+	form, err := p.readForm(w, r, body)
 	v.conn.SetIdle(false) // only now, so that slow uploads cannot fill the table
 	c.token = wire.ParseToken(wire.TokenIn(r.Header, form))
 	switch {
@@ -58,29 +62,45 @@ func (p *Proxy) serveREST(w http.ResponseWriter, r *http.Request, v caller) {
 		p.refuse(w, nil, err)
 	case c.endpoint.Sends():
 		p.serveSend(w, r, form)
+	case c.endpoint != consts.NextNonce && p.conns.Crowded(): // a cancel needs a connection, and perhaps a nonce
+		p.refuse(w, &p.tokenClient(v, c.token).Reads, ratelimit.ErrQueueFull)
 	default:
 		c.client = p.tokenClient(v, c.token)
 		p.reads.ServeHTTP(w, r)
 	}
 }
 
-// bodySize returns the most that will be read of a request's body.
-func (p *Proxy) bodySize(r *http.Request) int {
-	if limit := p.config.Load().MaxBody; r.ContentLength < 0 || r.ContentLength > int64(limit) {
-		return limit
+// heldBody counts a body towards its connection's memory as it arrives, since its size may be unstated.
+type heldBody struct {
+	io.ReadCloser
+	conn       *conns.Conn
+	read, held int
+}
+
+func (b *heldBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.read += n; b.read > smallBody {
+		b.conn.Hold(bodyCopies*b.read - b.held)
+		b.held = bodyCopies * b.read
 	}
-	return int(r.ContentLength)
+	return n, err
+}
+
+func (b *heldBody) release() {
+	if b.held > 0 {
+		b.conn.Hold(-b.held)
+	}
 }
 
 // readForm returns the fields of the body and the query, and leaves the body to be sent whole.
 // Having it in memory keeps a slow upload from holding a permit, and lets net/http notice a client
 // that leaves.
-func (p *Proxy) readForm(w http.ResponseWriter, r *http.Request) (url.Values, error) {
+func (p *Proxy) readForm(w http.ResponseWriter, r *http.Request, from io.ReadCloser) (url.Values, error) {
 	if r.ContentLength == 0 {
 		return r.URL.Query(), nil
 	}
 	limit := int64(p.config.Load().MaxBody)
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, limit))
+	body, err := io.ReadAll(http.MaxBytesReader(w, from, limit))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, errLargeBody
 	} else if err != nil {
@@ -121,15 +141,13 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 		p.refuse(w, &p.client(c.clientName(nil)).Sends, err)
 		return
 	}
-	ctx := r.Context()
-	if send.Cancels() { // a bot that is exiting may not wait for the answer
-		ctx = context.WithoutCancel(ctx)
-	}
 	p.accounts.SawToken(c.token)
 	out := p.join(c.caller, send, keyqueue.REST)
 	c.client, c.send = out.client, out
+	ctx, done := outlast(r.Context(), out)
+	defer done()
 	if !out.admitted {
-		err = p.admitSend(ctx, ctx, out)
+		err = p.admitSend(ctx, r.Context(), out)
 	}
 	if c.permit = out.permit; err != nil {
 		p.refuse(w, &c.client.Sends, explainSend(&send, err))
@@ -148,6 +166,21 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 	}
 	if err != nil {
 		p.refuse(w, nil, explainSend(&send, err))
+	}
+}
+
+// outlast returns the context of a REST send. A bot that is exiting may not wait for its answers, and
+// a cancel may need the nonces of the orders ahead of it. So a client that goes withdraws no cancel,
+// and an order only once that is late.
+func outlast(client context.Context, out *outgoing) (_ context.Context, done func()) {
+	ctx, withdraw := context.WithCancel(context.WithoutCancel(client))
+	if out.Cancels() {
+		return ctx, withdraw
+	}
+	stop := context.AfterFunc(client, func() { time.AfterFunc(time.Until(out.Deadline)+timeToLeave, withdraw) })
+	return ctx, func() {
+		stop()
+		withdraw()
 	}
 }
 

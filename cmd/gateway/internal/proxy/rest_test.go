@@ -306,3 +306,35 @@ func TestASendThatFailsSaysWhetherItLeft(t *testing.T) {
 		}
 	})
 }
+
+func TestABodyCountsForWhatHasArrived(t *testing.T) {
+	run(t, lightertest.Config{}, func(c *Config) { c.MaxBody = c.MaxMemory }, func(r *rig) {
+		r.venue.FailNext(lightertest.Send, 2, lightertest.Fault{Delay: time.Second})
+		for nonce, padding := range []int{0, 10 * smallBody} {
+			form := r.key(100, 0).cancel(int64(nonce)).form() + "&pad=" + strings.Repeat("x", padding)
+			chunked, err := http.NewRequestWithContext(r.Context(), http.MethodPost, base+"/api/v1/sendTx", io.MultiReader(strings.NewReader(form)))
+			require.NoError(r, err)
+			chunked.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+			status := make(chan int)
+			go func() { status <- exchange(r.http, chunked).status }()
+			pass(time.Second / 2)
+			_, held := r.proxy.conns.Use()
+			assert.InDelta(r, bodyCopies*padding, held, bodyCopies*smallBody)
+			assert.Equal(r, http.StatusOK, <-status)
+			pass(0)
+			_, held = r.proxy.conns.Use()
+			assert.Zero(r, held)
+		}
+	})
+}
+
+func TestTheReadsOfManyClientsLeaveAConnectionForACancel(t *testing.T) {
+	run(t, lightertest.Config{}, func(c *Config) { c.MaxConnections = 8 }, func(r *rig) {
+		for i := range 30 {
+			go r.get(bookPath, clientHeader, strconv.Itoa(i))
+			pass(0)
+		}
+		r.http.CloseIdleConnections()
+		assert.Equal(r, http.StatusOK, r.post(r.key(100, 0).cancel(0)).status)
+	})
+}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// lastAnswers is how long a relay that is ending waits for its sends to leave and be answered.
+	// lastAnswers is how long a relay that is ending waits for its sends to leave, and then for their answers.
 	lastAnswers = time.Second
 	waiterSize  = 8 << 10 // the stack of a send that waits
 )
@@ -26,8 +26,9 @@ const (
 type sends struct {
 	waiting atomic.Int64 // to leave
 
-	mu   sync.Mutex
-	open []*outgoing // written and unanswered, oldest first
+	mu     sync.Mutex
+	open   []*outgoing // written and unanswered, oldest first
+	closed bool        // no more may leave, since their answers would come too late
 }
 
 // send runs on the client's reader, and leaves a send that has to wait to a goroutine. What the
@@ -56,14 +57,14 @@ func (s *socket) send(f request.Frame, data []byte) {
 // forwardSend writes a send that has been admitted.
 func (s *socket) forwardSend(out *outgoing, data []byte) {
 	out.expires = time.Now().Add(s.proxy.budget.AnswerTimeout())
-	s.sends.add(out)
-	err := s.up.Write(context.Background(), data) // the socket's own timeout bounds it
-	if !errors.Is(err, model.ErrNotSent) {
+	added := s.sends.add(out)
+	// The socket's own timeout bounds the write.
+	if added && !errors.Is(s.up.Write(context.Background(), data), model.ErrNotSent) {
 		out.Sent()
 		out.client.Sends.pass()
 		return
 	}
-	if s.sends.take(func(other *outgoing) bool { return other == out }) != nil {
+	if !added || s.sends.take(func(other *outgoing) bool { return other == out }) != nil {
 		out.permit.Rollback()
 	}
 	out.Fail(ratelimit.ErrLimited)
@@ -89,10 +90,14 @@ func (out *outgoing) settle(err error) {
 	out.Answered()
 }
 
-func (ss *sends) add(out *outgoing) {
+// add reports whether the send may leave.
+func (ss *sends) add(out *outgoing) bool {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	ss.open = append(ss.open, out)
+	if !ss.closed {
+		ss.open = append(ss.open, out)
+	}
+	return !ss.closed
 }
 
 // take returns the oldest open send that matches, which is then the caller's to settle, or nil.
@@ -121,8 +126,16 @@ func (ss *sends) settled() bool {
 	return ss.waiting.Load() == 0 && len(ss.open) == 0
 }
 
-// await gives the sends a moment to leave and be answered. Closing at once could reset the
-// connection under one, and would leave a client that is still there without its answer.
+// close gives the sends a moment to leave, refuses any more, and gives the last a moment to be answered.
+// Closing at once could reset the connection under one, and would leave its client without an answer.
+func (ss *sends) close(up *ws.Conn) {
+	ss.await(up)
+	ss.mu.Lock()
+	ss.closed = true
+	ss.mu.Unlock()
+	ss.await(up)
+}
+
 func (ss *sends) await(up *ws.Conn) {
 	for giveUp := time.Now().Add(lastAnswers); !ss.settled() && up.Err() == nil && time.Now().Before(giveUp); {
 		time.Sleep(lastAnswers / 100)

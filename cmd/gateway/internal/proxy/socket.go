@@ -64,7 +64,7 @@ func (s *socket) run() {
 		case <-s.alive.Done():
 		}
 	}
-	s.sends.await(s.up)
+	s.sends.close(s.up)
 	why := context.Cause(s.alive)
 	s.up.Close()
 	s.toClient.Flush()
@@ -160,7 +160,7 @@ func (s *socket) fromVenue(_ *ws.Conn, f ws.Frame) {
 	s.write(f.Data)
 }
 
-// write never waits. If it fails, the connection has been closed, which ends the reader.
+// write never waits. If it fails, the connection has ended, as the reader will find.
 func (s *socket) write(frame []byte) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
