@@ -40,7 +40,7 @@ func (a *armed) off() bool { return len(a.deadline) == 0 || a.deadline.now().IsZ
 func (j *judge) heartbeat(ctx context.Context, c *client) error {
 	called := time.Now()
 	j.locked(func() {
-		if a := &j.armed; a.off() && a.asked.IsZero() {
+		if a := &j.armed; a.off() && a.asked.IsZero() && !c.closed() {
 			a.asked = called
 		}
 	})

@@ -192,7 +192,7 @@ func (j *judge) restarting() {
 	defer j.mu.Unlock()
 	j.note(faults, "weather: the client restarts")
 	clear(j.outcomes.open)
-	j.outcomes.reusable = nil
+	j.outcomes.reusable, j.armed.asked = nil, time.Time{} // the next client has yet to be asked for a heartbeat
 	j.spareHeartbeat()
 	j.loseSocket(anySocket, 0)
 	for _, key := range j.setup.Accounts[0].Keys {
