@@ -10,6 +10,7 @@ import (
 
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/nonce"
 	"github.com/paceline/paceline/tx/sign"
 )
 
@@ -34,6 +35,7 @@ type deadMan struct {
 
 	send   *Action   // the latest, if nothing can have undone it
 	sets   time.Time // what that asks for
+	passed *attempt  // of that, once a later send has shown that the venue did not drop it
 	sends  backoff
 	offset time.Duration // of the venue's clock, when that was made
 	slot   slot
@@ -165,7 +167,11 @@ func (d *deadMan) converge(now time.Time) {
 	}
 	if a := d.send; a != nil {
 		at := a.latest()
-		taken := at != nil && at.Fate.Taken() && !at.key.revoked
+		if at != nil && at.Fate == nonce.Accepted && at.passed() {
+			d.passed = at
+		}
+		// A skip casts doubt on all before it, but one that was passed is worth repeating only after a wrong nonce.
+		taken := at != nil && !at.key.revoked && (at.Fate.Taken() || at == d.passed && at.Fate != nonce.Void && at.key.wrongAt.Before(at.signed))
 		switch {
 		case a.sending() || !a.done && at != nil && !at.overdue(now): // it is on its way
 			return

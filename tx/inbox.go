@@ -39,6 +39,7 @@ func (in Inbox) Orders(rows []model.Order, snapshot bool) {
 func (s *orders) takeSnapshot(rows []model.Order, now time.Time) {
 	stream := &s.t.streams.orders
 	stream.snapshot()
+	s.t.streams.suspectAt = time.Time{}
 	for i := range rows {
 		s.observe(&rows[i], fromSnapshot, now)
 	}

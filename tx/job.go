@@ -109,7 +109,7 @@ func (j *job) send(ctx context.Context) error {
 	j.t.queue.sendInline(ctx, j)
 	j.waiters--
 	cause := j.t.await(ctx, &j.signal, func() bool { return j.state == jobFinished })
-	if errors.Is(cause, context.DeadlineExceeded) && j.state == jobQueued {
+	if errors.Is(cause, context.DeadlineExceeded) && j.state == jobQueued && (j.tries == 0 || !j.role.cancels()) {
 		cause = errLate
 	}
 	switch {

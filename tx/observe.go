@@ -113,7 +113,7 @@ func (o *Order) takeRow(row *model.Order, from source) bool {
 		o.index, o.t.orders.byIndex[row.Index] = row.Index, o
 	}
 	if row.Final() || !older && (news || from != fromRead || !stream.live()) {
-		o.restate(row)
+		o.restate(row, from)
 	}
 	return true
 }

@@ -146,12 +146,12 @@ func (o *Order) ref() int64 {
 }
 
 // restate takes a row for the order's state.
-func (o *Order) restate(row *model.Order) {
+func (o *Order) restate(row *model.Order, from source) {
 	t := o.t
 	if fill := row.Filled.Sub(o.state.Filled); fill.IsPositive() {
 		t.cfg.Budget.Volume().Earned()
 		if m, err := t.cfg.Markets.ByID(row.Market); err == nil && m.Type != model.Spot && row.Type != model.TWAPSubOrder {
-			t.positions.filled(o, row.Market, row.Side, fill)
+			t.positions.filled(o, row, fill, from)
 		}
 	}
 	o.state, o.liveAt = *row, cmp.Or(o.liveAt, time.Now())

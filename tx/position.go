@@ -8,6 +8,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/life"
 )
 
 // positionLag is how long positions may trail orders. A difference that lasts longer has some other
@@ -17,6 +18,7 @@ const positionLag = 5 * time.Second
 // positions is what the trader knows of the account's exposure. Positions and orders come on
 // different streams, in either order, so it also tracks whether the two agree.
 type positions struct {
+	orders   *orders
 	byMarket map[model.MarketID]*position
 	signal
 }
@@ -24,6 +26,7 @@ type positions struct {
 // position is one market's position, and how it stands to the fills that orders have shown.
 type position struct {
 	model.Position
+	orders       *orders
 	heard, moved time.Time
 	past         []pastSize // the latest, oldest first
 
@@ -48,8 +51,8 @@ func (p *positions) undoes(row model.Position, since time.Time) bool {
 		slices.ContainsFunc(pos.past, func(past pastSize) bool { return past.until.After(since) && past.size.Equal(row.Size) })
 }
 
-func newPositions(rows []model.Position) positions {
-	p := positions{byMarket: map[model.MarketID]*position{}}
+func newPositions(all *orders, rows []model.Position) positions {
+	p := positions{orders: all, byMarket: map[model.MarketID]*position{}}
 	for _, row := range rows {
 		p.of(row.Market).Position = row
 	}
@@ -58,7 +61,7 @@ func newPositions(rows []model.Position) positions {
 
 func (p *positions) of(market model.MarketID) *position {
 	if p.byMarket[market] == nil {
-		p.byMarket[market] = &position{Position: model.Position{Market: market}}
+		p.byMarket[market] = &position{Position: model.Position{Market: market}, orders: p.orders}
 	}
 	return p.byMarket[market]
 }
@@ -77,7 +80,9 @@ func (p *positions) withFlat(rows []model.Position) []model.Position {
 // take records positions from the stream.
 func (p *positions) take(rows []model.Position) {
 	for _, row := range rows {
-		p.of(row.Market).take(row)
+		pos := p.of(row.Market)
+		pos.take(row)
+		pos.releaseIfInStep(pos.heard)
 	}
 	p.wake()
 }
@@ -88,8 +93,9 @@ func (pos *position) take(row model.Position) {
 		pos.moved, pos.past = pos.heard, append(pos.past[max(len(pos.past)-maxPastSizes, 0):], pastSize{pos.Size, pos.heard})
 	}
 	pos.Position = row
-	pos.shift(change, pos.heard)
-	pos.releaseIfInStep()
+	if pos.gap = pos.gap.Add(change); !pos.gap.IsZero() {
+		pos.since = cmp.Or(pos.since, pos.heard)
+	}
 }
 
 // takeRead takes in a whole list that was asked for at some time. It is shown only if the stream is not live. A read
@@ -107,6 +113,7 @@ func (p *positions) takeRead(rows []model.Position, asked time.Time, live bool) 
 			pos.take(row)
 		}
 		if row.Size.Equal(pos.Size) {
+			pos.releaseIfMoved(asked)
 			pos.writeOff(asked, lag)
 		}
 	}
@@ -119,32 +126,41 @@ func (p *positions) explains(row model.Position) bool {
 	return len(pos.waiting) > 0 && pos.Size.Add(pos.gap).Equal(row.Size)
 }
 
-// filled records a fill that an order has shown.
-func (p *positions) filled(o *Order, market model.MarketID, side model.Side, size decimal.Decimal) {
-	pos := p.of(market)
+// filled records a fill that an order has shown. Only the stream gives fills in the order that they
+// happened. One from elsewhere may be newer than the position, and still close the gap that an older one left.
+func (p *positions) filled(o *Order, row *model.Order, size decimal.Decimal, from source) {
+	pos := p.of(row.Market)
 	if o.filledAt.IsZero() {
 		pos.waiting = append(pos.waiting, o)
 	}
-	if o.filledAt = time.Now(); side == model.Sell {
+	if o.filledAt = time.Now(); row.Side == model.Sell {
 		size = size.Neg()
 	}
-	// Fills that cancel each other out say nothing of a position that has not moved meanwhile.
-	if pos.shift(size, o.filledAt); !pos.moved.Before(pos.since) {
-		pos.releaseIfInStep()
+	if pos.gap, pos.since = pos.gap.Add(size), cmp.Or(pos.since, o.filledAt); from == fromUpdate {
+		pos.releaseIfMoved(o.filledAt)
 	}
 }
 
-func (pos *position) shift(by decimal.Decimal, now time.Time) {
-	if pos.gap = pos.gap.Add(by); !pos.gap.IsZero() {
-		pos.since = cmp.Or(pos.since, now)
+// releaseIfMoved is releaseIfInStep, unless the fills only offset each other and the position has yet to show any.
+func (pos *position) releaseIfMoved(now time.Time) {
+	if !pos.moved.Before(pos.since) {
+		pos.releaseIfInStep(now)
 	}
 }
 
-// releaseIfInStep ends the waits if the position is in step with orders.
-func (pos *position) releaseIfInStep() {
-	if pos.gap.IsZero() {
+// releaseIfInStep ends the waits for the fills that were known by some time, if there is no gap. That
+// says nothing while an order has left the book with fills that are not known.
+func (pos *position) releaseIfInStep(by time.Time) {
+	unsettled := func(o *Order) bool { return o.phase >= life.Missing && o.arrived() && o.state.Market == pos.Market }
+	if pos.gap.IsZero() && (len(pos.waiting) == 0 || !pos.orders.any(unsettled)) {
+		pos.release(by)
+		pos.noteInStep()
+	}
+}
+
+func (pos *position) noteInStep() {
+	if len(pos.waiting) == 0 {
 		pos.since = time.Time{}
-		pos.release(time.Now())
 	}
 }
 
@@ -177,7 +193,7 @@ func (p *positions) showsSetting(market model.MarketID, signed time.Time) bool {
 // a stream can be seconds behind before that shows.
 func (p *positions) writeOff(now time.Time, ifAwaited time.Duration) {
 	for _, pos := range p.byMarket {
-		if len(pos.waiting) > 0 {
+		if pos.releaseIfMoved(now); len(pos.waiting) > 0 {
 			pos.writeOff(now, ifAwaited)
 		} else {
 			pos.writeOff(now, positionLag)
@@ -196,7 +212,8 @@ func (pos *position) writeOff(asOf time.Time, lag time.Duration) {
 	fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || pos.heard.Before(o.filledAt) }
 	if pos.release(old); !slices.ContainsFunc(pos.waiting, fresh) {
 		pos.gap = decimal.Decimal{}
-		pos.releaseIfInStep()
+		pos.release(asOf)
+		pos.noteInStep()
 	}
 }
 

@@ -229,3 +229,23 @@ func TestAHeartbeatThatIsLostAndThenSkippedIsSentAgain(t *testing.T) {
 		require.False(t, d.venue.Account(account).CancelAt.IsZero())
 	})
 }
+
+func TestAWaitDoesNotEndOnAPositionThatShowsOnlyOlderFillsOfItsSize(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		older, newer := d.rest(d.bid()), d.rest(d.bid())
+		read := make(chan struct{}, 100)
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Name == "account" {
+				read <- struct{}{}
+			}
+			return noStreams(r)
+		})
+		d.feedSocket().Cut()
+		d.venue.Fill(account, int64(older.ClientIndex()), 1000)
+		<-read
+		time.Sleep(time.Millisecond)
+		d.venue.Fill(account, int64(newer.ClientIndex()), 1000)
+		d.final(newer)
+		require.Equal(t, "0.2", d.Position(d.eth.ID).Size.String())
+	})
+}

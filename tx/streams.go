@@ -79,8 +79,8 @@ func (s *stream) updated(when time.Time) {
 type streams struct {
 	t                      *Trader
 	orders, positions, txs stream
-	hashesAgree            bool // the venue names transactions by the hashes that we sign
-	suspect                bool // news is so late that they may be dead, and a probe has yet to tell
+	hashesAgree            bool      // the venue names transactions by the hashes that we sign
+	suspectAt              time.Time // when news was last so late that they may be dead or far behind
 
 	probedAt, resubscribedAt time.Time
 }
@@ -97,8 +97,11 @@ func (s *streams) check(now time.Time) {
 	if s.orders.live() && t.orders.any(func(o *Order) bool { return s.mayHaveMissedFill(o, now) }) {
 		s.orders.missed(never)
 	}
-	var probe bool
-	if probe, s.suspect = s.overdueNews(now); probe && s.orders.state != streamDown {
+	probe, suspect := s.overdueNews(now)
+	if suspect {
+		s.suspectAt = now
+	}
+	if probe && s.orders.state != streamDown {
 		s.probedAt = now
 		t.unlocked(t.cfg.Probe)
 	}
@@ -157,7 +160,8 @@ func (t *Trader) Stale() bool {
 	defer t.mu.Unlock()
 	now := time.Now()
 	s := &t.streams
-	return t.closed || s.suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
+	suspect := now.Sub(s.suspectAt) < newsWait // news that has come that late has more behind it
+	return t.closed || suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
 		if o.phase < life.Missing {
 			return false
 		}

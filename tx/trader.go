@@ -93,7 +93,7 @@ func newTrader(cfg Config) *Trader {
 	}
 	t := &Trader{cfg: cfg, clock: cfg.REST.Clock(), attempts: map[sign.Hash]*attempt{}}
 	t.queue.t, t.deadMan.t, t.halt.t, t.monitor.t = t, t, t, t
-	t.link, t.orders, t.positions = newLink(t), newOrders(t), newPositions(cfg.Positions)
+	t.link, t.orders, t.positions = newLink(t), newOrders(t), newPositions(&t.orders, cfg.Positions)
 	t.streams, t.reconciler, t.cancels = newStreams(t), newReconciler(t), newCancels(t)
 	for _, k := range cfg.Keys {
 		t.keys = append(t.keys, &key{Key: k, t: t, nonces: nonce.New[*attempt](k.Nonce)})

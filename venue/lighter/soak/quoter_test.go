@@ -90,6 +90,7 @@ func (b *ladderBot) round(length time.Duration) {
 
 func (b *ladderBot) quoteMarket(s *shift, market int) {
 	levels, lots := 3, int64(4)
+	var dropped []model.Side // as by a position limit
 	s.every(time.Second, func(r *rand.Rand) {
 		switch {
 		case oneIn(r, 200):
@@ -99,8 +100,11 @@ func (b *ladderBot) quoteMarket(s *shift, market int) {
 			s.sleep(between(r, time.Second, time.Minute))
 		case oneIn(r, 80) && market != 0: // in the first market, any excess at all is the quoter's own
 			levels, lots = 1+r.IntN(4), 2+r.Int64N(4)
+		case oneIn(r, 40) && market != 0:
+			dropped = pick(r, nil, nil, []model.Side{model.Buy}, []model.Side{model.Sell})
 		}
-		b.set(market, b.ladder(market, levels, lots, r.NormFloat64()*pick(r, 0, 2.0, 2, 15)))
+		ladder := b.ladder(market, levels, lots, r.NormFloat64()*pick(r, 0, 2.0, 2, 15))
+		b.set(market, slices.DeleteFunc(ladder, func(l quote.Level) bool { return slices.Contains(dropped, l.Side) }))
 	})
 }
 

@@ -35,6 +35,7 @@ type refusals struct {
 	tokens          map[tokenUse][]time.Time // when each was refused
 	shown           map[string]time.Time     // when each token first came
 	expired         time.Time                // when the venue last ended every token
+	hiddenAt        time.Time                // when a minute of reads with dead tokens and no answers began
 	listedMakerKeys bool                     // to the latest client
 	listedAt        time.Time
 	stats           sim.Stats // as of the last review
@@ -206,8 +207,13 @@ func (j *judge) blameRead(a sim.Arrival, held time.Duration) {
 		r.shown[a.Token] = a.At.Add(-held - j.oneWay)
 	}
 	// The venue counts a read with a dead token against the IP, and the fault keeps it from saying so.
+	// Nor can the client know when that count ends, and its doubling pauses make seven tries in a minute.
 	if faulty && a.Token != "" && (!r.shown[a.Token].After(r.expired) || j.ofRevokedKey(a.Token)) {
-		r.allow(allowed{reasons: []sim.Reason{sim.ReadLimit, sim.DialLimit}, until: a.At.Add(time.Minute), bursts: 1})
+		bursts := 1
+		if a.At.Sub(r.hiddenAt) > time.Minute {
+			bursts, r.hiddenAt = 7, a.At
+		}
+		r.allow(allowed{reasons: []sim.Reason{sim.ReadLimit, sim.DialLimit}, until: a.At.Add(time.Minute), bursts: bursts})
 	}
 	if a.Name == "getMakerOnlyApiKeys" && !faulty && a.Refused == "" {
 		r.listedMakerKeys, r.listedAt = true, a.At
