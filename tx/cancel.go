@@ -97,6 +97,8 @@ func (o *Order) sendCancel(g goal) *Action {
 	if o.needsTrim() && (o.trim == nil || o.trimLost(now) || !o.trim.sending() && !o.trim.mayCount()) {
 		if spare, _ := o.t.cfg.Budget.Headroom(); spare > 0 || o.state.Filled.IsPositive() || !o.t.streams.orders.live() {
 			o.sendTrim()
+		} else {
+			o.trim = nil
 		}
 	}
 	a := o.newCancel()

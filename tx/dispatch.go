@@ -206,7 +206,7 @@ func (q *queue) keyFor(j *job, now time.Time) (best *key) {
 		return nil
 	}
 	for _, k := range q.t.keys {
-		if k.fits(j, now) && (best == nil || k.rank(j) < best.rank(j)) {
+		if k.fits(j, now) && (best == nil || k.rank(j, now) < best.rank(j, now)) {
 			best = k
 		}
 	}

@@ -103,13 +103,13 @@ func (k *key) pipelines(j *job, socket *ws.Conn) bool {
 }
 
 // rank is lowest for the key that suits a job best. In order of weight, that key is sure of its nonce,
-// placed the order in question, has no HTTP request out, is maker-only, and awaits the fewest answers.
-func (k *key) rank(j *job) (rank int) {
+// has no answer overdue, placed the order in question, has no HTTP request out, is maker-only, and awaits the fewest answers.
+func (k *key) rank(j *job, now time.Time) (rank int) {
 	a := j.actions[0]
 	placed := a.role == roleModify && a.targets[0].placed != nil &&
 		slices.ContainsFunc(a.targets[0].placed.attempts, func(at *attempt) bool { return at.key == k })
 	oldest, _ := k.awaited()
-	for _, good := range [...]bool{k.open(), placed, oldest == nil || oldest.socket != nil, k.MakerOnly} {
+	for _, good := range [...]bool{k.open(), !k.stalled(now), placed, oldest == nil || oldest.socket != nil, k.MakerOnly} {
 		if rank *= 2; !good {
 			rank++
 		}

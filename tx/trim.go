@@ -43,8 +43,11 @@ func (o *Order) sendTrim() {
 
 // trimLost reports whether the order's trim has to be sent again before a cancel may follow it.
 func (o *Order) trimLost(now time.Time) bool {
-	if o.trim == nil || o.trim.sending() || !o.needsTrim() || o.trimmed() {
+	if o.trim == nil || !o.needsTrim() || o.trimmed() {
 		return false
+	}
+	if o.trim.sending() { // a caller's batch is not repeated, and may wait long for room
+		return o.trim.job.batch && !o.trim.onItsWay(now)
 	}
 	at := o.trim.latest()
 	return at != nil && at.lost(now)

@@ -2,6 +2,7 @@ package soak
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
@@ -31,6 +32,7 @@ type armed struct {
 	chance   time.Duration       // for how long the venue would have taken a heartbeat, since the last
 	rationed time.Time           // when the heartbeats so far will have been earned
 	noted    time.Time           // when a result was last logged
+	unheard  []string            // the hashes of those that were held on the way, or whose answers are
 	noQuota  bool
 }
 
@@ -132,6 +134,9 @@ func (j *judge) countHeartbeat(t sim.Tx) {
 	}
 	j.total.add("heartbeats applied", 1)
 	j.refusals.allow(allowed{code: codeAlreadyArmed, until: now.Add(switchAfter + 2*time.Minute), bursts: 2})
+	if slices.Contains(a.unheard, t.Hash) {
+		return
+	}
 	if a.rationed = latest(a.rationed, now.Add(-heartbeatEvery)).Add(heartbeatEvery); a.rationed.Sub(now) > heartbeatsInHand*heartbeatEvery {
 		j.failWith(manyHeartbeats, clues{topics: heartbeats, since: now.Add(-3 * time.Minute)}, "%v is one too many", transaction(t))
 	}

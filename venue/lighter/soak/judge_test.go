@@ -208,6 +208,7 @@ func (j *judge) review() {
 		j.prune()
 		j.outcomes.prune()
 		j.refusals.prune()
+		j.armed.unheard = nil
 		j.pruneWays(sockets)
 	})
 }

@@ -186,9 +186,11 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 	if (a.Refused == "" || a.Fault.Apply) && slices.ContainsFunc(a.Txs, isHeartbeat) && a.Fault != (sim.Fault{}) { // the client cannot tell that it was taken
 		j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
 	}
-	// One that was accepted may have been dropped, and one whose answer a slow socket holds may have been lost.
-	if a.Refused == sim.BadNonce || a.At.Before(j.ways.deaf[a.Socket]) && slices.ContainsFunc(a.Txs, isHeartbeat) {
+	if a.Refused == sim.BadNonce { // one that was accepted may have been dropped
 		j.spareHeartbeat()
+	}
+	if isHeartbeat(a.Txs[0]) && (held > 0 || a.At.Before(j.ways.deaf[a.Socket])) { // the client has to take it for lost
+		j.armed.unheard = append(j.armed.unheard, a.Txs[0].Hash)
 	}
 	switch key := a.Txs[0].Key; {
 	case a.Fault != sim.Fault{} || held > 0 || a.Refused != "" && a.Refused != sim.BadNonce:
@@ -197,7 +199,11 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 			j.spareHeartbeat()
 		}
 	case a.Refused == "":
-		j.refusals.allowed = slices.DeleteFunc(j.refusals.allowed, func(e *allowed) bool { return e.key == key && !e.settles.IsZero() && a.At.After(e.settles) })
+		for _, e := range j.refusals.allowed { // only those that are on their way already may still be refused
+			if e.key == key && !e.settles.IsZero() && a.At.After(e.settles) {
+				e.until, e.settles = a.At.Add(j.oneWay), time.Time{}
+			}
+		}
 	}
 }
 
