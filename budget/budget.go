@@ -141,3 +141,6 @@ func (b *Budget) Refusals() int64 { return b.refusals.Load() }
 
 // Pool returns the pool of all the Budget's limiters, for metrics.
 func (b *Budget) Pool() *ratelimit.Pool { return b.pool }
+
+// Remote reports whether admissions have to ask a Store of the user's, so that even a try can take time.
+func (b *Budget) Remote() bool { return b.disk == nil && b.config.Load().Store != nil }

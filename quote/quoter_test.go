@@ -313,6 +313,20 @@ func TestARestartTakesOverItsQuotesAndNoOthers(t *testing.T) {
 	})
 }
 
+func TestARestartTakesOverTheQuotesOfAKeyThatHasBeenRevoked(t *testing.T) {
+	onDesk(t, ample, func(d *desk) {
+		d.keep(2*time.Second, d.ladder(mid, 2, lot)...)
+		_ = d.client.Close()
+		keys := d.venue.Keys(account)
+		d.venue.RevokeKey(keys[0])
+		var err error
+		d.Quoter, err = connect(d.T, d.venue, d.budget, keys[1]).Quoter(quote.Config{})
+		require.NoError(d, err)
+		d.keep(5*time.Second, d.ladder(mid, 1, lot)...)
+		d.rests(d.ladder(mid, 1, lot)...)
+	})
+}
+
 func TestAQuoteNeverCancelsAnOrderThatItCrosses(t *testing.T) {
 	onVenue(t, sim.Config{Accounts: []sim.Account{ample}, Markets: []sim.Market{{Symbol: "ETH", Price: mid, Depth: sim.None}}}, quote.Config{}, func(d *desk) {
 		manual := d.ask(mid, lot)

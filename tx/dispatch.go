@@ -112,9 +112,12 @@ func (q *queue) sendNext(ctx context.Context, l lane, wait bool) bool {
 func (q *queue) admit(ctx context.Context, c choice, wait bool) (permit budget.Permit, admitted bool) {
 	t, j := q.t, c.job
 	s, priority := &q.senders[j.lane], j.lane.priority()
-	if s.admitting = c; j.deadline.IsZero() {
+	switch s.admitting = c; {
+	case !wait && !t.cfg.Budget.Budget().Remote(): // it has its answer at once, and a timer would add microseconds
+		s.interrupt = func() {}
+	case j.deadline.IsZero():
 		ctx, s.interrupt = context.WithCancel(ctx)
-	} else {
+	default:
 		ctx, s.interrupt = context.WithDeadline(ctx, j.deadline)
 	}
 	defer s.interrupt()

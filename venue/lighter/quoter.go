@@ -73,11 +73,13 @@ type quoting struct {
 	closed bool
 }
 
-func (s *quoting) prepare(keys []tx.Key, log zerolog.Logger) {
-	s.log = log
-	for _, k := range keys {
+// prepare gives quoters the client's keys, and those that the account no longer has. No program can
+// still be looking after the quotes of those.
+func (s *quoting) prepare(found *findings, log zerolog.Logger) {
+	for _, k := range found.keys {
 		s.keys = append(s.keys, k.Index)
 	}
+	s.keys, s.log = append(s.keys, found.unused...), log
 }
 
 func (s *quoting) switchDue() time.Time {

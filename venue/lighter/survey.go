@@ -29,6 +29,7 @@ type findings struct {
 	markets []model.Market
 	account model.Account
 	keys    []tx.Key // checked, and with their nonces, if the venue lists keys
+	unused  []uint8  // the indexes at which it lists none, in that case
 }
 
 // surveyed are the reads of a survey with credentials. A cancel needs no others: it takes its
@@ -57,7 +58,8 @@ func survey(ctx context.Context, cfg *Config, anonymous *rest.Client) (*findings
 			case errors.Is(err, model.ErrUnknownAccount):
 				return fmt.Errorf("account %d at %s: %w", index, cfg.Env.URL, err)
 			case len(listed) > 0 || refused && refusal.Code == consts.CodeUnknownKey:
-				badKeys = checkKeys(index, found.keys, listed)
+				listed = slices.DeleteFunc(listed, func(l model.APIKey) bool { return l.PublicKey == sign.PublicKey{}.String() })
+				badKeys, found.unused = checkKeys(index, found.keys, listed), unusedIndexes(listed)
 			case ctx.Err() == nil:
 				cfg.Logger.Warn().Err(err).Msg("cannot list the API keys, so a wrong one will show only when it is used")
 			}
@@ -87,9 +89,17 @@ func listMarkets(ctx context.Context, client *rest.Client, known *model.Markets)
 	return markets, err
 }
 
+func unusedIndexes(listed []model.APIKey) (unused []uint8) {
+	for i := range uint8(consts.AllAPIKeys) {
+		if !slices.ContainsFunc(listed, func(l model.APIKey) bool { return l.Index == i }) {
+			unused = append(unused, i)
+		}
+	}
+	return unused
+}
+
 // checkKeys compares keys with the venue's, and gives them their nonces.
 func checkKeys(account model.AccountIndex, keys []tx.Key, listed []model.APIKey) error {
-	listed = slices.DeleteFunc(listed, func(l model.APIKey) bool { return l.PublicKey == sign.PublicKey{}.String() })
 	for i, k := range keys {
 		nonce, err := findKey(k, listed)
 		if err != nil {

@@ -28,6 +28,7 @@ type stakes struct {
 	sides  [busyMarkets][2]sideStake
 	quotes map[int64]sim.Order // the live ones, by index
 	opened time.Time           // the latest client
+	listed bool                // the latest client could read the account's keys
 	mixed  time.Time           // until when a send of an earlier client, which landed late, may be to blame
 }
 
@@ -107,6 +108,9 @@ func (s *stakes) hear(e sim.Event) {
 	case sim.Arrived:
 		s.note(topicOf(e.Arrival), "venue: %v", arrival(e.Arrival))
 		held := s.heldFor(e.Arrival)
+		if a := e.Arrival; a.Name == "apikeys" {
+			s.listed = a.Refused == "" && a.Fault == sim.Fault{} && !s.network.isDown()
+		}
 		for _, t := range e.Arrival.Txs {
 			s.outcomes.left[t.Hash] = e.Arrival.At.Add(-held)
 			if isSweep(t) || t.Type != sim.TxCreate && t.Order > 0 && t.Order < bystanders {
@@ -225,6 +229,10 @@ func (s *stakes) outOfItsHands(market int, ask bool) bool {
 			continue
 		}
 		if _, known := c.Order(model.ClientOrderIndex(o.ClientIndex)); !known {
+			return true
+		}
+		if key := int32(o.ClientIndex >> 32 & 0xFF); !s.listed && key == s.revoked.Load() {
+			s.mixed = time.Now().Add(landsWithin) // for all it knows, a program with that key looks after it
 			return true
 		}
 		for _, t := range s.queued {
