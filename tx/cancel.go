@@ -157,7 +157,7 @@ func (o *Order) provenCancelled() bool {
 // awaitsCancel reports whether the venue has accepted a cancel that can still be counted on to find the order.
 func (o *Order) awaitsCancel(now time.Time) bool {
 	t, c := o.t, o.cancel
-	if c == nil || c.sending() || len(c.attempts) == 0 {
+	if c == nil || c.sending() || c.done || len(c.attempts) == 0 {
 		return false
 	}
 	at := c.latest()

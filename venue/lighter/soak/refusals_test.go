@@ -355,7 +355,9 @@ func (r *refusals) prune() {
 	maps.DeleteFunc(r.shown, func(_ string, at time.Time) bool { return time.Since(at) > time.Hour })
 	last := map[int]*allowed{}
 	for _, a := range r.allowed {
-		last[a.key] = a
+		if !a.settles.IsZero() {
+			last[a.key] = a
+		}
 	}
 	r.allowed = slices.DeleteFunc(r.allowed, func(a *allowed) bool { return a.key != anyKey && a != last[a.key] })
 }
