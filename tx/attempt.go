@@ -24,6 +24,7 @@ type attempt struct {
 	signedByVenue time.Time // the same, by the venue's clock
 	due           time.Time // when news of it is overdue; zero until it is answered
 	lookups       backoff
+	absent        bool // a look-up has not found it, long after it was due
 }
 
 func (at *attempt) overdue(now time.Time) bool { return !at.due.IsZero() && !now.Before(at.due) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/internal/life"
 	"github.com/paceline/paceline/tx/internal/nonce"
@@ -162,10 +163,14 @@ func (t *Trader) Stale() bool {
 	s := &t.streams
 	suspect := now.Sub(s.suspectAt) < newsWait // news that has come that late has more behind it
 	return t.closed || suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
-		if o.phase < life.Missing {
-			return false
-		}
-		// One that was not accepted, and that history has lacked for a minute, was most likely never placed.
-		return o.arrived() || o.placed.latest().Fate.Taken() || o.searched == 0 || now.Sub(o.since) < time.Minute
+		return o.phase >= life.Missing && !o.likelyNeverPlaced(now)
 	})
+}
+
+// likelyNeverPlaced reports whether neither history nor a look-up knows of an order that is missing. Proof can take minutes more.
+func (o *Order) likelyNeverPlaced(now time.Time) bool {
+	if o.arrived() || o.searched == 0 {
+		return false
+	}
+	return o.placed.latest().absent || o.t.reconciler.lacks(consts.Tx) && now.Sub(o.since) > readLag
 }
