@@ -1,11 +1,9 @@
 package conns
 
 import (
-	"bytes"
 	"io"
 	"math/rand/v2"
 	"net"
-	"os"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -33,29 +31,6 @@ func tcpPair(t *testing.T) (near, peer net.Conn) {
 	near, err = listener.Accept()
 	require.NoError(t, err)
 	return near, peer
-}
-
-func TestADirectConnectionBehavesAsAnOrdinaryOne(t *testing.T) {
-	a, b := tcpPair(t)
-	writer, reader := Direct(a), Direct(b)
-	require.NoError(t, reader.SetReadDeadline(time.Now().Add(time.Millisecond)))
-	_, err := reader.Read(make([]byte, 1))
-	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
-	require.NoError(t, reader.SetReadDeadline(time.Time{}))
-
-	want := make([]byte, 8<<20) // more than the kernel takes at once
-	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
-	go func() {
-		defer writer.Close()
-		n, err := writer.Write(want)
-		assert.NoError(t, err)
-		assert.Equal(t, len(want), n)
-	}()
-	got, err := io.ReadAll(reader)
-	require.NoError(t, err)
-	assert.True(t, bytes.Equal(want, got))
-	_, err = writer.Write(want)
-	assert.ErrorIs(t, err, net.ErrClosed)
 }
 
 func TestBytesArriveInOrderWhetherOrNotTheyWereQueued(t *testing.T) {

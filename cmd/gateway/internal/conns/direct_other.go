@@ -1,8 +1,8 @@
-//go:build !linux
+//go:build !unix
 
 package conns
 
 import "net"
 
-// Direct returns the connection as it is. Only Linux has a faster way to use it.
-func Direct(conn net.Conn) net.Conn { return conn }
+// direct returns nil, since this system has no write that is sure not to wait.
+func direct(net.Conn) func([]byte) int { return nil }

@@ -33,6 +33,7 @@ var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 type Spool struct {
 	net.Conn
 	entry    *Conn
+	direct   func([]byte) int // nil if the connection has no such write
 	limit    int
 	draining sync.WaitGroup
 
@@ -47,7 +48,7 @@ func (c *Conn) Spool(limit int) *Spool {
 	if tcp, ok := c.network().(*net.TCPConn); ok {
 		_ = tcp.SetWriteBuffer(kernelBuffer) // the system's size also works
 	}
-	return &Spool{Conn: Direct(c.conn), entry: c, limit: limit}
+	return &Spool{Conn: c.conn, entry: c, direct: direct(c.conn), limit: limit}
 }
 
 // Write hands the kernel what it will take at once, which saves waking a goroutine, and queues the rest.
@@ -61,8 +62,8 @@ func (s *Spool) Write(b []byte) (int, error) {
 		return 0, s.err
 	}
 	rest := b
-	if conn, ok := s.Conn.(interface{ tryWrite([]byte) int }); ok && s.backlog == 0 {
-		rest = b[conn.tryWrite(b):]
+	if s.direct != nil && s.backlog == 0 {
+		rest = b[s.direct(b):]
 	}
 	if s.backlog == 0 && len(rest) > 0 {
 		s.draining.Go(s.drain)
@@ -115,7 +116,7 @@ func (s *Spool) drain() {
 		s.mu.Unlock()
 		_ = s.Conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // if it fails, so does the write
 		_, err := new(net.Buffers(slices.Clone(part))).WriteTo(s.entry.conn)
-		_ = s.Conn.SetWriteDeadline(time.Time{}) // or tryWrite would fail once it has passed
+		_ = s.Conn.SetWriteDeadline(time.Time{}) // or a direct write would fail once it has passed
 		s.mu.Lock()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			s.cutOffLocked()

@@ -12,7 +12,6 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/cmd/gateway/internal/accounts"
-	"github.com/paceline/paceline/cmd/gateway/internal/conns"
 	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/ratelimit"
@@ -101,12 +100,10 @@ func (s *socket) dial(r *http.Request) error {
 	})
 }
 
-func (s *socket) connect(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := s.proxy.transport.DialContext(ctx, network, address)
-	if err != nil {
+func (s *socket) connect(ctx context.Context, network, address string) (_ net.Conn, err error) {
+	if s.toVenue.Conn, err = s.proxy.transport.DialContext(ctx, network, address); err != nil {
 		return nil, err
 	}
-	s.toVenue.Conn = conns.Direct(conn)
 	return s.toVenue, nil
 }
 

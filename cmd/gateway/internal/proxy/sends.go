@@ -120,6 +120,12 @@ func (ss *sends) expire(match func(*outgoing) bool, err error) {
 	}
 }
 
+func (ss *sends) lone() bool {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	return len(ss.open) == 1
+}
+
 func (ss *sends) settled() bool {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()

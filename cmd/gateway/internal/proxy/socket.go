@@ -155,6 +155,12 @@ func (s *socket) fromVenue(_ *ws.Conn, f ws.Frame) {
 	case ws.ChannelError:
 		s.proxy.venueRefused(s.client.Name, f.Err)
 	case ws.TxReply:
+		if f.Err == nil && s.sends.lone() { // its client is waiting, and the bookkeeping need not come first
+			s.write(f.Data)
+			s.toClient.Flush()
+			s.answer(f.Data)
+			return
+		}
 		s.answer(f.Data) // first, so that the budget hears of a refusal before the client can send again
 	}
 	s.write(f.Data)
