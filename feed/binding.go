@@ -3,6 +3,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -136,7 +137,7 @@ func (f *Feed) answered(b *binding, err error) {
 	b.cancel()
 	b.pending = noRequest
 	if errors.Is(err, model.ErrBadToken) {
-		c.sub.refusedToken = b.token
+		c.sub.refuseToken(b.token)
 	}
 	if b != c.binding || b.conn.ws.Err() != nil {
 		return // its connection is lost, and moveOff handles that
@@ -175,15 +176,27 @@ func (f *Feed) answered(b *binding, err error) {
 	f.reconcile(c.sub)
 }
 
+func (s *subscription) refuseToken(token string) {
+	const kept = 4
+	s.refusedTokens = append(s.refusedTokens[max(len(s.refusedTokens)-kept, 0):], token)
+}
+
 // token gets an auth token for a binding. The venue may silently end a subscription when its token expires, so
 // this also schedules a new subscribe for shortly before then.
 func (f *Feed) token(ctx context.Context, b *binding) (string, error) {
 	f.mu.Lock()
-	refused := b.copy.sub.refusedToken
+	refused := b.copy.sub.refusedTokens
 	f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.Account.Budget().AnswerTimeout())
 	defer cancel()
-	token, err := f.cfg.Token(ctx, refused)
+	var latest string
+	if len(refused) > 0 {
+		latest = refused[len(refused)-1]
+	}
+	token, err := f.cfg.Token(ctx, latest)
+	if err == nil && token != latest && slices.Contains(refused, token) { // the other copy's refusal came later, and was of an older one
+		token, err = f.cfg.Token(ctx, token)
+	}
 	if err != nil {
 		return "", err
 	}

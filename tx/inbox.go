@@ -84,7 +84,7 @@ func (in Inbox) Txs(rows []model.Tx, snapshot bool) {
 	t := in.t
 	t.update(func() {
 		epoch := t.streams.txs.current()
-		if snapshot {
+		if t.streams.heardAt = time.Now(); snapshot {
 			epoch = 0 // it need not have every transaction
 			t.streams.txs.snapshot()
 		}

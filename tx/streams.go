@@ -11,8 +11,8 @@ import (
 	"github.com/paceline/paceline/tx/internal/nonce"
 )
 
-// probeTime is how long a probe of the streams' socket can take to find it dead.
-const probeTime = 10 * time.Second
+// A dead socket is found within probeTime of a probe, and within keepaliveTime without one.
+const probeTime, keepaliveTime = 10 * time.Second, time.Minute
 
 // never is a time that no update reaches, for a stream that only a snapshot can put right.
 var never = time.Unix(1<<40, 0)
@@ -83,7 +83,7 @@ type streams struct {
 	hashesAgree            bool      // the venue names transactions by the hashes that we sign
 	suspectAt              time.Time // when news was last so late that they may be dead or far behind
 
-	probedAt, resubscribedAt time.Time
+	heardAt, probedAt, resubscribedAt time.Time
 }
 
 func newStreams(t *Trader) streams {
@@ -120,8 +120,9 @@ func (s *streams) overdueNews(now time.Time) (probe, suspect bool) {
 	expect := func(a *Action, due time.Time) {
 		// A snapshot may have come in place of the news, but not while it left the order in question open.
 		owed := a.timeline.Admitted.After(s.txs.since) || slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase == life.Live })
-		probe = probe || due.After(s.probedAt) && !now.Before(due)
-		suspect = suspect || owed && now.Sub(due) > newsWait && now.Sub(due) < probeTime
+		late, silent := now.Sub(due), s.txs.spoke && s.heardAt.Before(due) // a probe may have been held up
+		probe = probe || due.After(s.probedAt) && late >= 0
+		suspect = suspect || owed && late > newsWait && (late < probeTime || silent && late < keepaliveTime)
 	}
 	for _, k := range t.keys {
 		for _, ticket := range k.nonces.Tickets() {
