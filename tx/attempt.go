@@ -41,7 +41,8 @@ func (at *attempt) passed() bool {
 // mayLand reports whether the attempt may be executed after something that is sent now.
 func (at *attempt) mayLand(now time.Time) bool {
 	landed := at.Fate == nonce.Accepted && at.overdue(now) || at.Fate == nonce.Disputed && at.overdue(now.Add(-newsWait))
-	return at.Fate.MayExecute() && !at.key.revoked && !landed && !at.passed()
+	expired := now.Sub(at.signed) > at.key.t.cfg.Lifetime+readLag
+	return at.Fate.MayExecute() && !at.key.revoked && !landed && !expired && !at.passed()
 }
 
 // outrun reports whether a higher nonce has been executed, so that only a look-up can say more.

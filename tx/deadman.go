@@ -173,7 +173,7 @@ func (d *deadMan) converge(now time.Time) {
 		// A skip casts doubt on all before it, but one that was passed is worth repeating only after a wrong nonce.
 		taken := at != nil && !at.key.revoked && (at.Fate.Taken() || at == d.passed && at.Fate != nonce.Void && at.key.wrongAt.Before(at.signed))
 		switch {
-		case a.sending() || !a.done && at != nil && !at.overdue(now): // it is on its way
+		case a.sending(), !a.done && at != nil && !at.overdue(now) && (at.Fate != nonce.Sent || a.onItsWay(now)):
 			return
 		case d.sets.IsZero() && (taken || a.succeeded()):
 			d.slot.mark(slotFree)
