@@ -3,7 +3,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -137,7 +136,7 @@ func (f *Feed) answered(b *binding, err error) {
 	b.cancel()
 	b.pending = noRequest
 	if errors.Is(err, model.ErrBadToken) {
-		c.sub.refuseToken(b.token)
+		c.sub.refusedToken = b.token
 	}
 	if b != c.binding || b.conn.ws.Err() != nil {
 		return // its connection is lost, and moveOff handles that
@@ -176,27 +175,15 @@ func (f *Feed) answered(b *binding, err error) {
 	f.reconcile(c.sub)
 }
 
-func (s *subscription) refuseToken(token string) {
-	const kept = 4
-	s.refusedTokens = append(s.refusedTokens[max(len(s.refusedTokens)-kept, 0):], token)
-}
-
 // token gets an auth token for a binding. The venue may silently end a subscription when its token expires, so
 // this also schedules a new subscribe for shortly before then.
 func (f *Feed) token(ctx context.Context, b *binding) (string, error) {
 	f.mu.Lock()
-	refused := b.copy.sub.refusedTokens
+	refused := b.copy.sub.refusedToken
 	f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, f.cfg.Account.Budget().AnswerTimeout())
 	defer cancel()
-	var latest string
-	if len(refused) > 0 {
-		latest = refused[len(refused)-1]
-	}
-	token, err := f.cfg.Token(ctx, latest)
-	if err == nil && token != latest && slices.Contains(refused, token) { // the other copy's refusal came later, and was of an older one
-		token, err = f.cfg.Token(ctx, token)
-	}
+	token, err := f.cfg.Token(ctx, refused)
 	if err != nil {
 		return "", err
 	}

@@ -147,7 +147,7 @@ func (f *Feed) handleControlFrame(conn *connection, b *binding, frame ws.Frame) 
 			f.takePong(b)
 		}
 	case b != nil && errors.Is(frame.Err, model.ErrBadToken):
-		b.copy.sub.refuseToken(b.token)
+		b.copy.sub.refusedToken = b.token
 		f.repair(b, frame.Err)
 	case b != nil && frame.Kind == ws.Unsubscribed:
 		f.repair(b, errors.New("unsubscribed by the venue"))

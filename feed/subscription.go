@@ -21,7 +21,7 @@ type subscription struct {
 	markedConsumers int  // how many of the consumers gave the option Marked
 	ended           bool // it failed for good or the feed closed; a new consumer gets a new subscription
 	copies          []*channelCopy
-	refusedTokens   []string // the last few that the venue turned down, for either copy
+	refusedToken    string // the last token that the venue turned down, for either copy
 }
 
 func (s *subscription) wanted() bool { return s.consumers > 0 && !s.ended }

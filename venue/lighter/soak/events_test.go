@@ -2,6 +2,7 @@ package soak
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"time"
 
@@ -147,7 +148,8 @@ func (w *weather) expireTokens(*rand.Rand, *sim.Socket) {
 	w.note(faults, "weather: the tokens expire")
 	w.judge.locked(func() {
 		w.judge.refusals.expired = time.Now()
-		delete(w.judge.refusals.tokens, tokenUse{token: revokedToken}) // the refusal does not say which key to blame
+		// The refusal does not say which key to blame, so a revoked one is tried again.
+		maps.DeleteFunc(w.judge.refusals.tokens, func(use tokenUse, _ []time.Time) bool { return use.token == revokedToken })
 	})
 	w.venue.ExpireTokens()
 }
