@@ -25,6 +25,7 @@ const (
 // client is one life of the trading client, from Connect to Close.
 type client struct {
 	*lighter.Client
+	lacks  int32 // the key that had been revoked when it connected, if any
 	opened time.Time
 	end    atomic.Pointer[time.Time]
 }
@@ -63,19 +64,19 @@ func (w *world) configure() {
 
 // connect opens a trading client, with the keys that have not been revoked.
 func (w *world) connect(ctx context.Context) error {
-	config := w.config
+	config, revoked := w.config, w.revoked.Load()
 	config.Limits, config.Credentials.Account = w.stated, account
 	for _, key := range w.venue.Keys(account) {
 		one, err := lighter.NewCredentials(account, key.Key, key.Secret)
 		require.NoError(w.t, err)
-		if int32(key.Key) != w.revoked.Load() {
+		if int32(key.Key) != revoked {
 			config.Credentials.Keys = append(config.Credentials.Keys, one.Keys...)
 		}
 	}
 	opened := time.Now()
 	c, err := lighter.Connect(ctx, config)
 	if err == nil {
-		w.latest.Store(&client{Client: c, opened: opened})
+		w.latest.Store(&client{Client: c, opened: opened, lacks: revoked})
 	}
 	return err
 }

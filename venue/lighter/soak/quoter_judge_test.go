@@ -231,7 +231,7 @@ func (s *stakes) outOfItsHands(market int, ask bool) bool {
 		if _, known := c.Order(model.ClientOrderIndex(o.ClientIndex)); !known {
 			return true
 		}
-		if key := int32(o.ClientIndex >> 32 & 0xFF); !s.listed && key == s.revoked.Load() {
+		if key := int32(o.ClientIndex >> 32 & 0xFF); !s.listed && key == c.lacks {
 			s.mixed = time.Now().Add(landsWithin) // for all it knows, a program with that key looks after it
 			return true
 		}
