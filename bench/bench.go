@@ -67,7 +67,8 @@ func (b *bench) grow(work string, size int, item string, setUp func(size int) (m
 func inTurn[T any](inputs []T, op func(T) bool) measure.Loop {
 	next := 0
 	return measure.Each(func() bool {
-		if next++; next == len(inputs) {
+		next++
+		if next == len(inputs) {
 			next = 0
 		}
 		return op(inputs[next])

@@ -26,7 +26,8 @@ func within(name, other string) bool { return strings.HasPrefix(name+"/", other+
 // One that is not is measured again, from its set-up on, until its verdicts are settled.
 func (b *bench) part(name string, measure func() error) {
 	outerName, outer := b.name, b.Report
-	if name = path.Join(outerName, name); !b.only.includes(name) {
+	name = path.Join(outerName, name)
+	if !b.only.includes(name) {
 		return
 	}
 	b.started = append(b.started, name)
@@ -42,7 +43,8 @@ func (b *bench) part(name string, measure func() error) {
 			passes = report.Passes{*b.Report}
 			break
 		}
-		if passes = append(passes, *b.Report); b.once || passes.Settled() {
+		passes = append(passes, *b.Report)
+		if b.once || passes.Settled() {
 			fmt.Fprintf(os.Stderr, "%-26s %d× in %.1f s\n", name, len(passes), time.Since(start).Seconds())
 			break
 		}

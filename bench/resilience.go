@@ -80,7 +80,8 @@ func (b *bench) backfill(rigs *closers, n int) (measure.Loop, error) {
 		fills, left := f.Fills(100, feed.After(1)), n
 		defer fills.Close()
 		for e, err := range fills.Updates(b.ctx) {
-			if left -= len(e.Rows); err != nil || left == 0 {
+			left -= len(e.Rows)
+			if err != nil || left == 0 {
 				return err
 			}
 		}

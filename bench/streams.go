@@ -52,7 +52,8 @@ func readRows[T any](values iter.Seq2[T, error], want int, rowsIn func(T) int) e
 			return err
 		}
 		n := rowsIn(value)
-		if want -= n; want <= 0 || n == 0 {
+		want -= n
+		if want <= 0 || n == 0 {
 			break
 		}
 	}

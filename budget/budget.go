@@ -58,7 +58,8 @@ func New(config Config) (*Budget, error) {
 	}
 	b := &Budget{pool: pool, accounts: map[string]*Account{}}
 	b.firewall = pool.Add(firewallName, &b.ban)
-	if b.disk, _ = c.Store.(*disk); b.disk != nil {
+	b.disk, _ = c.Store.(*disk)
+	if b.disk != nil {
 		b.disk.share.set(config)
 		b.careful = new(pool.Add(carefulName, new(ratelimit.Cooldown)))
 	} else if c.StartSpent {

@@ -72,7 +72,8 @@ func (b *Budget) newClassUrgentFrom(p, urgent Priority) *class {
 func (b *Budget) newSendClass(p Priority, via Via) *class {
 	c := b.newClass(p)
 	c.urgentSend = p >= Protective
-	if c.ignoresBan = c.urgentSend && via == Socket; c.ignoresBan {
+	c.ignoresBan = c.urgentSend && via == Socket
+	if c.ignoresBan {
 		c.limits = nil
 	}
 	return c

@@ -148,7 +148,8 @@ func (r *resolver) fill(name string, figure *int64, fallback int64) {
 // duration fills in a time. It refuses one under a millisecond: a bare number, in Go or in TOML, is read as
 // nanoseconds, which nobody means.
 func (r *resolver) duration(name string, d *time.Duration, fallback time.Duration) {
-	if r.fill(name, (*int64)(d), int64(fallback)); *d < time.Millisecond {
+	r.fill(name, (*int64)(d), int64(fallback))
+	if *d < time.Millisecond {
 		r.fail(`%s is %v; give its unit, as in "10s"`, name, *d)
 	}
 }

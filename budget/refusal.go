@@ -53,7 +53,8 @@ func (b *Budget) report(err error, c *class, n int64) (ofType bool) {
 	}
 	named := rateIn(e.Message)
 	limited := c.requests
-	if ofType = c.limitsType((&resolver{share: cfg.Share}).scale(named.Count)); ofType {
+	ofType = c.limitsType((&resolver{share: cfg.Share}).scale(named.Count))
+	if ofType {
 		limited = c.types
 	}
 	for _, t := range limited {

@@ -101,7 +101,8 @@ func (v *Volume) allowance(p Priority, now time.Time) (units int64, free time.Du
 	// That is safe if the balance is empty, or has enough to spare. But it must not use up a free transaction
 	// that is being kept.
 	mayAsk := v.earned || now.Sub(v.statedAt) >= retry && (v.balance == 0 || v.balance > orderFloor/2)
-	switch units = v.balance - floor; {
+	units = v.balance - floor
+	switch {
 	case !v.known:
 		units = math.MaxInt64
 	case units <= 0 && mayAsk && !yields:

@@ -148,7 +148,8 @@ func (f *Feed) answered(b *binding, err error) {
 	switch {
 	case errors.Is(err, errWithdrawn):
 	case did == unsubscribeRequest:
-		if b.failedUnsubscribes++; err == nil || code == consts.CodeNotSubscribed || b.failedUnsubscribes >= maxTries {
+		b.failedUnsubscribes++
+		if err == nil || code == consts.CodeNotSubscribed || b.failedUnsubscribes >= maxTries {
 			f.markStale(c, errUnsubscribed)
 			f.release(b)
 		}

@@ -67,7 +67,8 @@ func (c frameRest) ticks(decimals int) (frameRest, int64) {
 	}
 	c = c[n+1:]
 	word = digits.Load(c)
-	if n = word.Count(); n == decimals { // the usual case; advancing by a known length lets the processor read ahead
+	n = word.Count()
+	if n == decimals { // the usual case; advancing by a known length lets the processor read ahead
 		return c[decimals:], int64(ticks*digits.Pow10[decimals] + word.Value(decimals))
 	}
 	if n > decimals {

@@ -58,7 +58,8 @@ func (l sortedLevels) apply(changes []change) sortedLevels {
 		if e := &edits[i]; e.size > 0 {
 			l[e.at+offset] = e.rankedLevel
 		}
-		if offset += edits[i].growth(); offset < 0 {
+		offset += edits[i].growth()
+		if offset < 0 {
 			moveAbove(i)
 		}
 	}

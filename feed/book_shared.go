@@ -92,7 +92,8 @@ func (d *deepSide) applyChanges() []Ticks {
 	// A run that goes from best to worst needs no sorting, and is usually one update.
 	var run []change
 	for i, c := range d.changes {
-		if run = append(run, change{rankedLevel: c}); i+1 == len(d.changes) || d.changes[i+1].rank >= c.rank {
+		run = append(run, change{rankedLevel: c})
+		if i+1 == len(d.changes) || d.changes[i+1].rank >= c.rank {
 			levels, run = levels.apply(run), run[:0]
 		}
 	}

@@ -130,7 +130,8 @@ func (f *Feed) repair(b *binding, cause error) {
 // reports the failure.
 func (f *Feed) retrySubscribe(c *channelCopy, cause error) {
 	s, pause := c.sub, max(c.nextPause(), time.Second)
-	if c.failedSubscribes++; c.failedSubscribes >= maxTries {
+	c.failedSubscribes++
+	if c.failedSubscribes >= maxTries {
 		if errors.Is(cause, ws.ErrUnanswered) || errors.Is(cause, ws.ErrTooLarge) {
 			pause = max(pause, longPause)
 		}

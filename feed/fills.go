@@ -141,7 +141,8 @@ func (w *fillWorker) run(ctx context.Context) {
 			w.take(next.value)
 			continue
 		}
-		if timer.Stop(); !w.due.IsZero() && w.read == nil && w.feed.cfg.History != nil {
+		timer.Stop()
+		if !w.due.IsZero() && w.read == nil && w.feed.cfg.History != nil {
 			timer.Reset(time.Until(w.due))
 		}
 		select {
@@ -151,7 +152,8 @@ func (w *fillWorker) run(ctx context.Context) {
 		case <-w.overdue():
 			w.sendError(stale(errHistoryBehind))
 		case read := <-w.read:
-			if w.read = nil; ctx.Err() == nil {
+			w.read = nil
+			if ctx.Err() == nil {
 				w.finishRead(read)
 			}
 		}
@@ -177,7 +179,8 @@ func (w *fillWorker) takeError(err error) {
 	if !overflow || w.feed.cfg.History == nil {
 		w.sendError(err)
 	}
-	if w.socket = socketDown; overflow { // a snapshot follows if the socket is up
+	w.socket = socketDown
+	if overflow { // a snapshot follows if the socket is up
 		w.openGap(false)
 	}
 	w.readBy(time.Now().Add(briefOutage))

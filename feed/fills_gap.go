@@ -104,7 +104,8 @@ func (w *fillWorker) startRead(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(budget.WithPriority(ctx, budget.Normal), maxGapAge)
 		defer cancel()
 		for t, err := range w.feed.cfg.History(ctx, rest.TradeFilter{Account: &w.account}) {
-			if read.err = err; err != nil || t.ID == cursor.ID || !follows(t, cursor) {
+			read.err = err
+			if err != nil || t.ID == cursor.ID || !follows(t, cursor) {
 				read.older = positionOf(t.ID, t.Time)
 				break
 			}

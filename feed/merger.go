@@ -117,7 +117,8 @@ func (m *merger) buffer(in input) {
 	if in.subscribedAt.After(s.asOf) { // none of its frames can be from before its subscribe
 		s.asOf = in.subscribedAt
 	}
-	if in.early = s.asOf.Before(m.restarted); in.early || in.snapshot() {
+	in.early = s.asOf.Before(m.restarted)
+	if in.early || in.snapshot() {
 		s.joinsAt = in.At
 	}
 	s.phase, s.buffered = joining, append(s.buffered, in)
@@ -171,7 +172,8 @@ func (m *merger) serve(i int, seamless bool) {
 		m.restarted = buffered[0].At
 	}
 	for _, in := range buffered {
-		if in.early = in.early && seamless; s.phase == serving {
+		in.early = in.early && seamless
+		if s.phase == serving {
 			m.deliver(in)
 		}
 	}

@@ -96,7 +96,8 @@ func (c *channelCopy) moveTo(waitList *list.List) {
 	if c.waitList != nil {
 		c.waitList.Remove(c.place)
 	}
-	if c.waitList, c.place = waitList, nil; waitList != nil {
+	c.waitList, c.place = waitList, nil
+	if waitList != nil {
 		c.place = waitList.PushBack(c)
 	}
 }

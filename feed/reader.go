@@ -73,7 +73,8 @@ func (r *Reader[T]) take() (next item[T], ok, ended bool) {
 		next, r.queue[r.head] = r.queue[r.head], next
 		r.load -= next.weight
 		signal(r.taken)
-		if r.head++; r.head*2 >= len(r.queue) {
+		r.head++
+		if r.head*2 >= len(r.queue) {
 			r.queue, r.head = slices.Delete(r.queue, 0, r.head), 0
 		}
 		return next, true, false

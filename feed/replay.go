@@ -82,7 +82,8 @@ type playback struct {
 }
 
 func (p *player) readLine(number int, line []byte) bool {
-	if line = trimLine(line); len(line) == 0 {
+	line = trimLine(line)
+	if len(line) == 0 {
 		return true
 	}
 	var e recordLine
@@ -124,7 +125,8 @@ func (p *player) play(e recordLine) bool {
 		if !ok {
 			return true
 		}
-		if played.At, played.Channel = e.At, e.Channel; !p.yield(played, err) {
+		played.At, played.Channel = e.At, e.Channel
+		if !p.yield(played, err) {
 			return false
 		}
 	}
@@ -162,7 +164,8 @@ func (c *playback) apply(e recordLine) {
 	switch e.Event {
 	case "":
 		frame := ws.Parse(e.frame())
-		if frame.At = e.At; frame.Kind == ws.Snapshot {
+		frame.At = e.At
+		if frame.Kind == ws.Snapshot {
 			if c.states[e.Copy].phase != absent { // the line that recorded its loss was unreadable
 				c.lose(e.Copy, errNewSnapshot)
 			}

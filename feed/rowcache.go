@@ -28,7 +28,8 @@ type lastRowCache[T any] struct {
 }
 
 func (l *lastRowCache[T]) add(in input, rows []T) []T {
-	if rows = l.dropRepeats(in, rows); len(rows) > 0 || in.restarts() {
+	rows = l.dropRepeats(in, rows)
+	if len(rows) > 0 || in.restarts() {
 		l.last = rows[max(0, len(rows)-1):]
 	}
 	return rows

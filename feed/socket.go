@@ -124,14 +124,16 @@ func (f *Feed) onSocket(k *socket, e ws.Event) {
 func (f *Feed) onStale(wsConn *ws.Conn, why error) {
 	f.change(func() {
 		conn := f.conns[wsConn]
-		if conn.stale = why; why != nil {
+		conn.stale = why
+		if why != nil {
 			f.announce(Notice{Kind: SocketStale, Socket: conn.socket.id, Err: why})
 		} else {
 			f.announce(Notice{Kind: SocketCaughtUp, Socket: conn.socket.id})
 		}
 		for _, b := range conn.sortedBindings() {
 			if c, s := b.copy, b.copy.sub; c.active == b {
-				if b.awaitsPong = false; why != nil {
+				b.awaitsPong = false
+				if why != nil {
 					c.probeOther()
 				}
 				f.merge(s, func() {

@@ -75,7 +75,8 @@ var decoders = sync.Pool{New: func() any { return new(decoder) }}
 func (d *decoder) unmarshal(data []byte, v reflect.Value, l *layout) error {
 	d.data, d.at, d.depth = data, 0, 0
 	err := d.value(v, l)
-	if d.peek(); err == nil && d.at < len(data) {
+	d.peek()
+	if err == nil && d.at < len(data) {
 		err = errors.New("unexpected data after the JSON value")
 	}
 	d.data = nil
@@ -146,7 +147,8 @@ func (d *decoder) object(v reflect.Value, l *layout) error {
 			return fmt.Errorf("%s: %w", m.key, err)
 		}
 	}
-	if d.depth--; l.finishes {
+	d.depth--
+	if l.finishes {
 		v.Addr().Interface().(finisher).finish()
 	}
 	return nil

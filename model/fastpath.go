@@ -79,7 +79,8 @@ func (d *decoder) fastValue(m *member, object unsafe.Pointer) bool {
 			length = n.read(rest)
 		}
 	case stringField:
-		if length = plainString(rest); length > 0 {
+		length = plainString(rest)
+		if length > 0 {
 			*(*string)(field) = d.intern(rest[1 : length-1])
 		}
 	case boolField:
@@ -89,11 +90,13 @@ func (d *decoder) fastValue(m *member, object unsafe.Pointer) bool {
 			*(*bool)(field), length = false, 5
 		}
 	case decimalField:
-		if length = n.read(rest); length > 0 {
+		length = n.read(rest)
+		if length > 0 {
 			*(*decimal.Decimal)(field) = d.slab.decimal(&n)
 		}
 	case int64Field, timeField, uint8Field:
-		if length = n.read(rest); length == 0 || n.decimals > 0 || n.whole > math.MaxInt64 {
+		length = n.read(rest)
+		if length == 0 || n.decimals > 0 || n.whole > math.MaxInt64 {
 			return false
 		}
 		integer := int64(n.whole)
@@ -149,7 +152,8 @@ func (n *number) read(text []byte) (length int) {
 	if quoted {
 		start++
 	}
-	if n.negative = text[start] == '-'; n.negative {
+	n.negative = text[start] == '-'
+	if n.negative {
 		start++
 	}
 	length = start
@@ -165,7 +169,8 @@ func (n *number) read(text []byte) (length int) {
 	if length < len(text) && text[length] == '.' {
 		start = length + 1
 		n.fraction, length = addDigits(0, text, start)
-		if n.decimals = length - start; n.decimals == 0 || n.decimals > digits.Max {
+		n.decimals = length - start
+		if n.decimals == 0 || n.decimals > digits.Max {
 			return 0
 		}
 	}

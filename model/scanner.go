@@ -100,7 +100,8 @@ func plainLength(text []byte) (n int) {
 
 // enter counts one more level of nesting. The caller lowers depth again when it leaves.
 func (s *scanner) enter() error {
-	if s.depth++; s.depth > maxDepth {
+	s.depth++
+	if s.depth > maxDepth {
 		return errors.New("the JSON is nested too deeply")
 	}
 	return nil

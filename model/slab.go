@@ -56,7 +56,8 @@ func (s *slab) decimal(n *number) decimal.Decimal {
 		high, low := bits.Mul64(n.whole, digits.Pow10[n.decimals])
 		low, carry := bits.Add64(low, n.fraction, 0)
 		c.words[0], c.words[1] = big.Word(low), big.Word(high+carry)
-		if c.SetBits(c.words[:1+min(high+carry, 1)]); n.negative {
+		c.SetBits(c.words[:1+min(high+carry, 1)])
+		if n.negative {
 			c.Neg(&c.Int)
 		}
 	}

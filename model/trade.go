@@ -105,7 +105,8 @@ func (t Trade) FillOf(account AccountIndex) (Fill, bool) {
 		return Fill{}, false
 	}
 	rate := t.TakerFee
-	if f.Role = Taker; f.Side == t.MakerSide {
+	f.Role = Taker
+	if f.Side == t.MakerSide {
 		f.Role, rate = Maker, t.MakerFee
 	}
 	f.Fee = rate.Of(t.Price.Mul(t.Size))

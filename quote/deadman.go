@@ -123,7 +123,8 @@ func (q *Quoter) release() error {
 		if err == nil || errors.Is(err, tx.ErrClosed) || q.alive.Err() != nil {
 			return nil
 		}
-		if sleep(ctx, time.Second); ctx.Err() != nil {
+		sleep(ctx, time.Second)
+		if ctx.Err() != nil {
 			return stillArmed(err)
 		}
 	}

@@ -115,7 +115,8 @@ func newLadder(m *model.Market, b bounds, tier consts.Tier, levels []Level) (lad
 		if err != nil {
 			return refuse(i, err)
 		}
-		if l.index = i; levels[i].Side == model.Buy {
+		l.index = i
+		if levels[i].Side == model.Buy {
 			all.bids = append(all.bids, l)
 		} else {
 			all.asks = append(all.asks, l)

@@ -143,7 +143,8 @@ func (o *order) show(state *model.Order) {
 	price, _ := m.PriceTicks(state.Price)
 	total, _ := m.SizeTicks(state.Size)
 	o.filled, _ = m.SizeTicks(state.Filled)
-	if o.shown = (terms{depthOf(state.Side, price), total}); o.changing.IsZero() {
+	o.shown = terms{depthOf(state.Side, price), total}
+	if o.changing.IsZero() {
 		o.target = o.shown
 	}
 }

@@ -129,7 +129,8 @@ func (p *plan) moveGain(from, before int, to depth) float64 {
 // best returns the most valuable change that is safe to send, if there is one.
 func (p *plan) best(mayPlace bool) (best change, ok bool) {
 	consider := func(o *order, rank int, gain float64) {
-		if gain = max(gain, leastGain); gain > best.gain {
+		gain = max(gain, leastGain)
+		if gain > best.gain {
 			if to, ok := p.fit(o, rank); ok {
 				best = change{o, rank, to, gain}
 			}

@@ -80,7 +80,8 @@ func (q *Quoter) round(now time.Time) (cleared bool) {
 func (q *Quoter) review(m *market, state State, improve bool, now time.Time) {
 	m.enter(state)
 	for _, s := range m.sides() {
-		if q.makeSafe(s, now); state != Quoting || !improve {
+		q.makeSafe(s, now)
+		if state != Quoting || !improve {
 			continue
 		}
 		if c, ok := q.plan.best(q.slots > 0); ok {
@@ -164,7 +165,8 @@ func (q *Quoter) makeSafe(s *side, now time.Time) {
 		o := p.surplus()
 		if excess := p.excess(); o == nil && excess > 0 {
 			c, ok := p.trim(excess)
-			switch o = c.order; {
+			o = c.order
+			switch {
 			case !ok:
 			case o.idle() && q.pace.take(c.gain):
 				q.send(s, c, true, now)
@@ -192,7 +194,8 @@ func (q *Quoter) improve(now time.Time) {
 		// After a send the side stays on top, until its next change proves to be worth less.
 		stillBest, refused := ok && c.gain >= top.gain, false
 		if stillBest {
-			if refused = !q.pace.take(c.gain); !refused {
+			refused = !q.pace.take(c.gain)
+			if !refused {
 				q.send(s, c, c.order != nil && c.order == q.plan.exposed(), now)
 			}
 		}

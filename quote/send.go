@@ -76,7 +76,8 @@ func (q *Quoter) follow(o *order, handle *tx.Order) {
 			if state.Status == model.OrderInProgress {
 				return
 			}
-			if o.show(&state); placing && !state.Final() {
+			o.show(&state)
+			if placing && !state.Final() {
 				q.changed(o)
 			}
 			if o.filled > filled {
@@ -100,7 +101,8 @@ func (q *Quoter) modify(o *order, r tx.ModifyRequest) {
 		if o.ended || state.Final() { // follow ends it
 			return
 		}
-		switch o.show(&state); {
+		o.show(&state)
+		switch {
 		case err == nil:
 			q.changed(o)
 		case errors.Is(err, tx.ErrUntracked) || errors.Is(err, tx.ErrInvalid) || errors.Is(err, tx.ErrBecameCancel):
@@ -169,7 +171,8 @@ func (q *Quoter) cancel(o *order) bool {
 	}
 	handle := o.handle
 	if handle == nil { // Place has yet to return, but the trader can withdraw the order or chase it
-		if handle, _ = q.account.Trader.Order(o.index); handle == nil {
+		handle, _ = q.account.Trader.Order(o.index)
+		if handle == nil {
 			return false
 		}
 	}

@@ -40,7 +40,8 @@ func Compose(limiters ...Limiter) (Gate, error) {
 	for i, l := range limiters {
 		kind := l.Spec().Kind
 		name := string(kind)
-		if seen[kind]++; seen[kind] > 1 {
+		seen[kind]++
+		if seen[kind] > 1 {
 			name = fmt.Sprint(name, " ", seen[kind])
 		}
 		limits[i] = pool.Add(name, l)

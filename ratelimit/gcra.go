@@ -155,7 +155,8 @@ func (r *rate) remaining(debt time.Duration) int64 {
 
 // convert returns the debt that stands for as many units under r as it did under old.
 func (r *rate) convert(old *rate, debt time.Duration) time.Duration {
-	if r, old = r.basis(), old.basis(); debt <= 0 || r == nil || old == nil {
+	r, old = r.basis(), old.basis()
+	if debt <= 0 || r == nil || old == nil {
 		return 0
 	}
 	// The ratio of the two rates, taken over as many units as fit within the horizon at both.

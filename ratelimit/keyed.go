@@ -65,7 +65,8 @@ func NewKeyed[L Limiter](create func(Quota) L, q Quota) *Keyed {
 
 // WithMaxKeys sets how many keys are tracked at once, and returns k. Less than 1 means [DefaultMaxKeys].
 func (k *Keyed) WithMaxKeys(n int) *Keyed {
-	if k.maxKeys = n; n < 1 {
+	k.maxKeys = n
+	if n < 1 {
 		k.maxKeys = DefaultMaxKeys
 	}
 	return k
@@ -121,7 +122,8 @@ func (k *Keyed) edit(now Instant, key string, opened int, change func(Limiter)) 
 	default:
 		s = k.state(now, k.hash(key))
 	}
-	if change(s.Limiter); k.holds {
+	change(s.Limiter)
+	if k.holds {
 		s.open += opened
 	}
 }
@@ -134,7 +136,8 @@ func (k *Keyed) editGCRA(now Instant, hash uint64, change func(Limiter)) {
 		return
 	}
 	k.gcra.full = 0
-	if change(k.gcra); k.gcra.full > now {
+	change(k.gcra)
+	if k.gcra.full > now {
 		k.gcraStates.put(now, hash, k.gcra.full, k.maxKeys)
 	}
 }
@@ -181,7 +184,8 @@ func (k *Keyed) Delay(now Instant, c Charge) time.Duration {
 	wait := l.Delay(now, c)
 	if k.full() && l == k.template {
 		k.gcraStates.sweepNext(now)
-		if k.states.sweepNext(now); k.full() {
+		k.states.sweepNext(now)
+		if k.full() {
 			return max(wait, fullTableWait)
 		}
 	}

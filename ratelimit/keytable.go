@@ -91,7 +91,8 @@ func (t *keyTable[S]) sweepNext(now Instant) {
 	}
 	t.lastSwept = (t.lastSwept + 1) % len(t.shards)
 	s := &t.shards[t.lastSwept]
-	if t.sweep(now, s); s.count > smallShard && before-t.count < s.count/8 {
+	t.sweep(now, s)
+	if s.count > smallShard && before-t.count < s.count/8 {
 		t.nextSweep = now + time.Duration(s.count)*sweepPause
 	}
 }

@@ -89,7 +89,8 @@ func (q *queue) add(w *waiter, blocker *Limit) {
 	}
 	id := w.gate.flowID()
 	q.waiting++
-	if id.gate.waiting++; id.gate.waiting == 1 {
+	id.gate.waiting++
+	if id.gate.waiting == 1 {
 		q.waitingGatesAt(id.gate)[id.gate] = struct{}{}
 	}
 	f := q.flows[id]
@@ -108,7 +109,8 @@ func (q *queue) remove(w *waiter) {
 	wasHead := f.head == w
 	f.unlink(w)
 	q.waiting--
-	if f.gate.waiting--; f.gate.waiting == 0 {
+	f.gate.waiting--
+	if f.gate.waiting == 0 {
 		delete(q.waitingGatesAt(f.gate), f.gate)
 	}
 	switch {
@@ -198,7 +200,8 @@ func (q *queue) setDue(l *line, due Instant) {
 	if l.due != UntilRelease {
 		heap.Remove(&q.timedLines, l.index)
 	}
-	if l.due = due; due != UntilRelease {
+	l.due = due
+	if due != UntilRelease {
 		heap.Push(&q.timedLines, l)
 	}
 }

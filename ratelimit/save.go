@@ -39,7 +39,8 @@ func (g *GCRA) Load(m Mark) { g.full = m.At }
 
 // Save returns the state: see [Mark]. The one mark is what is spent, and the start of the current step.
 func (b *Bucket) Save(now Instant) []Mark {
-	if b.refill(now); b.spent == 0 {
+	b.refill(now)
+	if b.spent == 0 {
 		return nil
 	}
 	return []Mark{{b.step, b.spent}}

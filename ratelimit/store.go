@@ -131,7 +131,8 @@ var claimSlices = sync.Pool{New: func() any { return new([]Claim) }}
 func (r *Permit) settleInStore(o Outcome) {
 	p := r.gate.gate.pool
 	claims := r.claims(p.settled, false)
-	if p.store.Settle(claims, o); p.borrows {
+	p.store.Settle(claims, o)
+	if p.borrows {
 		p.settled = claims
 	}
 }

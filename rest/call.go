@@ -121,7 +121,8 @@ func (c *Client) exchange(req *http.Request, token string) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %w", model.ErrUnknown, err)
 	}
 	if refusal, ok := errors.AsType[*model.Error](model.ReplyError(resp.StatusCode, resp.Header, body)); ok {
-		if token = req.Header.Get("Authorization"); token != "" {
+		token = req.Header.Get("Authorization")
+		if token != "" {
 			refusal.Message = strings.ReplaceAll(refusal.Message, token, "[token]")
 		}
 		return nil, refusal

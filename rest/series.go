@@ -101,7 +101,8 @@ func readWindow[S series[T], T any](ctx context.Context, c *Client, endpoint con
 		slices.SortFunc(rows, func(a, b T) int { return reply.timeOf(a).Compare(reply.timeOf(b)) })
 		rows = slices.CompactFunc(rows, func(a, b T) bool { return reply.timeOf(a).Equal(reply.timeOf(b)) })
 		all = append(rows, all...)
-		if window.To = reply.timeOf(all[0]); window.To.Sub(window.From) < step {
+		window.To = reply.timeOf(all[0])
+		if window.To.Sub(window.From) < step {
 			return all, nil
 		}
 	}

@@ -83,7 +83,8 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 		k.nonces.Exclude(f.attempts[0].Ticket) // a second copy would not be refused so
 	}
 	if !wasSearching && k.searching() {
-		if k.guesses.next = now; k.reads.tries == 0 && now.Sub(k.wrongAt) > readTimeout {
+		k.guesses.next = now
+		if k.reads.tries == 0 && now.Sub(k.wrongAt) > readTimeout {
 			k.guesses.next = now.Add(time.Second) // a read comes first, unless another program has just outrun one
 		}
 	}
@@ -102,7 +103,8 @@ func (f *flight) expectNews(answer nonce.Answer, predicted time.Time) {
 		if !predicted.IsZero() && ahead.Abs() > maxBacklog {
 			t.reconciler.clockInDoubt = true
 		}
-		if wait = 2 * tick; t.streams.txs.live() {
+		wait = 2 * tick
+		if t.streams.txs.live() {
 			wait = newsWait
 		}
 		wait += min(max(ahead, 0), maxBacklog)
@@ -111,7 +113,8 @@ func (f *flight) expectNews(answer nonce.Answer, predicted time.Time) {
 	}
 	for i := range f.attempts {
 		at := &f.attempts[i]
-		if at.flight, at.due = nil, now.Add(wait); answer != nonce.Yes {
+		at.flight, at.due = nil, now.Add(wait)
+		if answer != nonce.Yes {
 			at.lookups.next = now.Add(newsWait)
 		}
 	}

@@ -66,7 +66,8 @@ func (at *attempt) report(tx *model.Tx, e nonce.Epoch) {
 	if failure != nil {
 		err = fmt.Errorf("%w: %w", ErrFailed, failure)
 	}
-	if a.executedAt = tx.TransactionTime; failure != nil && failure.Code == 0 && tx.Status == model.TxFailed {
+	a.executedAt = tx.TransactionTime
+	if failure != nil && failure.Code == 0 && tx.Status == model.TxFailed {
 		k.nonces.Exclude(at.Ticket) // it may never have reached its turn, so its nonce may be free
 	} else {
 		k.nonces.Executed(at.Nonce, at.Ticket, e)
@@ -89,7 +90,8 @@ func (at *attempt) forget() {
 
 // parseHash returns the zero hash for text that is not one.
 func parseHash(text string) (h sign.Hash) {
-	if text = strings.TrimPrefix(text, "0x"); len(text) != hex.EncodedLen(len(h)) {
+	text = strings.TrimPrefix(text, "0x")
+	if len(text) != hex.EncodedLen(len(h)) {
 		return h
 	}
 	if _, err := hex.Decode(h[:], []byte(text)); err != nil {

@@ -87,7 +87,8 @@ func (a *Action) sendShared(ctx context.Context) (*Action, error) {
 // sendCancel sets the order's goal, and returns its cancel: the one under way, or else a new one.
 func (o *Order) sendCancel(g goal) *Action {
 	now := time.Now()
-	if o.goal = g; o.over() {
+	o.goal = g
+	if o.over() {
 		o.goal = goalCancel // in case a snapshot has wrongly dropped it
 	}
 	if c := o.cancel; c != nil && c.role == roleCancel && !o.over() && (c.sending() && !c.job.batch || o.awaitsCancel(now)) {

@@ -118,11 +118,13 @@ func (c *cancels) allLeft(a *Action) {
 	a.firstLeft = cmp.Or(a.firstLeft, c.t.nextSerial())
 	a.targets = c.t.orders.list(func(o *Order) bool { return o.phase.AtRisk() && o.in(a.market) })
 	for _, o := range a.targets {
-		if o.goal = goalCancel; !o.cancel.sending() || o.cancel.role == roleCancelAll {
+		o.goal = goalCancel
+		if !o.cancel.sending() || o.cancel.role == roleCancelAll {
 			o.cancel = a
 		}
 	}
-	if c.unconfirmed[a.market] = a; a.market == model.AllMarkets {
+	c.unconfirmed[a.market] = a
+	if a.market == model.AllMarkets {
 		c.latestOfAll = a
 		c.t.deadMan.cleared()
 	}

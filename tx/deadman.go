@@ -71,7 +71,8 @@ func (s *spans) choose(asked time.Duration, now time.Time) time.Duration {
 	if now.Sub(s.changedAt) > switchSlack {
 		s.changes, s.least = 0, asked
 	}
-	if s.least = min(s.least, asked); asked != s.last {
+	s.least = min(s.least, asked)
+	if asked != s.last {
 		s.last, s.changes, s.changedAt = asked, s.changes+1, now
 	}
 	if s.changes > 3 {
@@ -196,7 +197,8 @@ func (d *deadMan) set(to time.Time) *Action {
 	t := d.t
 	a := &Action{role: roleSwitch, kind: consts.TxCancelAll, lane: protectiveLane, market: model.AllMarkets, reduces: true, maker: true}
 	a.body = func(now time.Time) sign.Body {
-		if d.offset = t.clock.Offset(); to.IsZero() {
+		d.offset = t.clock.Offset()
+		if to.IsZero() {
 			d.armed = time.Time{}
 			return sign.CancelAll{TimeInForce: sign.CancelAbort}
 		}
@@ -219,7 +221,8 @@ func (d *deadMan) set(to time.Time) *Action {
 func (d *deadMan) concluded(a *Action) {
 	defer d.wake()
 	if a == d.send && a.err == nil {
-		if d.armed = d.sets; !d.sets.IsZero() {
+		d.armed = d.sets
+		if !d.sets.IsZero() {
 			d.t.cfg.Budget.Volume().KeepFree(d.sets.Add(-d.after - switchLead))
 		}
 	}
@@ -239,7 +242,8 @@ func (d *deadMan) answered(err error) {
 func (d *deadMan) cleared() {
 	old := d.send
 	d.armed, d.since, d.send, d.sends = time.Time{}, time.Now(), nil, backoff{}
-	if d.slot.mark(slotFree); old.sending() && !d.sets.IsZero() {
+	d.slot.mark(slotFree)
+	if old.sending() && !d.sets.IsZero() {
 		old.job.abort(ErrSuperseded)
 	}
 }

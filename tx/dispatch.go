@@ -112,7 +112,8 @@ func (q *queue) sendNext(ctx context.Context, l lane, wait bool) bool {
 func (q *queue) admit(ctx context.Context, c choice, wait bool) (permit budget.Permit, admitted bool) {
 	t, j := q.t, c.job
 	s, priority := &q.senders[j.lane], j.lane.priority()
-	switch s.admitting = c; {
+	s.admitting = c
+	switch {
 	case !wait && !t.cfg.Budget.Budget().Remote(): // it has its answer at once, and a timer would add microseconds
 		s.interrupt = func() {}
 	case j.deadline.IsZero():
@@ -128,7 +129,8 @@ func (q *queue) admit(ctx context.Context, c choice, wait bool) (permit budget.P
 		t.unlocked(func() { permit, err = t.cfg.Budget.SendVia(ctx, c.via, priority, j.types...) })
 		s.heldUntil = time.Now()
 	}
-	if s.admitting = (choice{}); err != nil && wait && j.state == jobQueued && !errors.Is(ctx.Err(), context.Canceled) {
+	s.admitting = choice{}
+	if err != nil && wait && j.state == jobQueued && !errors.Is(ctx.Err(), context.Canceled) {
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("%w: %w", ErrExpired, err)
 		}
@@ -163,7 +165,8 @@ func (q *queue) choose() (choices [lanes]choice) {
 	}{{cancelAllLane, false}, {cancelLane, false}, {protectiveLane, false}, {cancelLane, true}, {protectiveLane, true}, {orderLane, true}}
 	now := time.Now()
 	for _, next := range order {
-		if choices[next.lane] = q.chooseIn(next.lane, next.batches, now); choices[next.lane].job != nil {
+		choices[next.lane] = q.chooseIn(next.lane, next.batches, now)
+		if choices[next.lane].job != nil {
 			break
 		}
 	}

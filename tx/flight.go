@@ -54,7 +54,8 @@ func newFlight(c choice, jobs []*job, permit budget.Permit) *flight {
 		j.state, j.flight, j.tries = jobInFlight, f, j.tries+1
 		n, volume = n+len(j.actions), volume+j.volume()
 	}
-	if k.signing = true; k.open() {
+	k.signing = true
+	if k.open() {
 		f.send = k.nonces.Take(n, t.streams.txs.current())
 	} else {
 		f.send = k.nonces.Guess(venueNow.UnixMilli(), t.streams.txs.current())

@@ -63,7 +63,8 @@ func (h *halt) clearBook(ctx context.Context) error {
 	began, round := time.Now(), t.nextSerial()
 	t.queue.withdrawAll(model.AllMarkets, ErrHalted)
 	for o := range t.orders.open {
-		if o.lookups = (backoff{}); o.blocksHalt() {
+		o.lookups = backoff{}
+		if o.blocksHalt() {
 			o.goal = goalCancel
 		}
 	}
@@ -114,7 +115,8 @@ func (h *halt) keyIsShared(ctx context.Context, since time.Time) bool {
 		stop()
 		next, err := k.readNonce(ctx, budget.Protective)
 		moved := err == nil && next > max(k.nonces.Next(), k.lastRead)
-		if k.lastRead = max(k.lastRead, next); moved || k.wrongAt.After(began) || ctx.Err() != nil {
+		k.lastRead = max(k.lastRead, next)
+		if moved || k.wrongAt.After(began) || ctx.Err() != nil {
 			return true
 		}
 	}

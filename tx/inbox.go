@@ -44,7 +44,8 @@ func (s *orders) takeSnapshot(rows []model.Order, now time.Time) {
 		s.observe(&rows[i], fromSnapshot, now)
 	}
 	for o := range s.open {
-		switch o.lookups = (backoff{}); {
+		o.lookups = backoff{}
+		switch {
 		case o.epoch == stream.epoch:
 		case o.phase == life.Live && o.epoch != 0 && now.Sub(o.liveAt) > snapshotLag: // the snapshot cannot be too old to have it
 			o.move(life.Remove)
@@ -84,7 +85,8 @@ func (in Inbox) Txs(rows []model.Tx, snapshot bool) {
 	t := in.t
 	t.update(func() {
 		epoch := t.streams.txs.current()
-		if t.streams.heardAt = time.Now(); snapshot {
+		t.streams.heardAt = time.Now()
+		if snapshot {
 			epoch = 0 // it need not have every transaction
 			t.streams.txs.snapshot()
 		}

@@ -131,14 +131,16 @@ func (j *job) send(ctx context.Context) error {
 
 // abort fails the job if it is queued. If it is in flight it is left to its answer, and will not be sent again.
 func (j *job) abort(why error) {
-	if j.aborted = cmp.Or(j.aborted, why); j.state == jobQueued {
+	j.aborted = cmp.Or(j.aborted, why)
+	if j.state == jobQueued {
 		j.fail(why)
 	}
 }
 
 // retry puts the job back in its place, unless it may not be sent again.
 func (j *job) retry(cause error) {
-	switch j.state, j.flight = jobNew, nil; {
+	j.state, j.flight = jobNew, nil
+	switch {
 	case j.t.closed:
 		j.fail(errors.Join(ErrClosed, reason{cause}))
 	case j.aborted != nil:
@@ -189,10 +191,12 @@ func (j *job) finish(err error) {
 	j.state, j.err, j.after, j.flight = jobFinished, err, nil, nil
 	j.wake()
 	for _, a := range j.actions {
-		if a.job = nil; err == nil && len(a.attempts) > 0 {
+		a.job = nil
+		if err == nil && len(a.attempts) > 0 {
 			a.timeline.Accepted = now
 		}
-		if t.monitor.noteResult(a, err); a.role == roleSwitch {
+		t.monitor.noteResult(a, err)
+		if a.role == roleSwitch {
 			t.deadMan.answered(err)
 		}
 		for _, at := range a.attempts {

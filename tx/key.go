@@ -110,7 +110,8 @@ func (k *key) rank(j *job, now time.Time) (rank int) {
 		slices.ContainsFunc(a.targets[0].placed.attempts, func(at *attempt) bool { return at.key == k })
 	oldest, _ := k.awaited()
 	for _, good := range [...]bool{k.open(), !k.stalled(now), placed, oldest == nil || oldest.socket != nil, k.MakerOnly} {
-		if rank *= 2; !good {
+		rank *= 2
+		if !good {
 			rank++
 		}
 	}

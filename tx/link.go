@@ -99,7 +99,8 @@ func (l *link) done(f *flight, err error) {
 	switch took := time.Since(f.written); {
 	case err == nil || errors.Is(err, model.ErrRefused):
 		if f.socket != nil && f.socket == l.socket && l.avoidsSocket() {
-			if l.avoidUntil = (time.Time{}); took > l.patience() {
+			l.avoidUntil = time.Time{}
+			if took > l.patience() {
 				l.avoidUntil = time.Now().Add(slowFor)
 			}
 		}
@@ -159,7 +160,8 @@ func (l *link) syncClock(j *job) bool {
 	if !s.underWay && time.Since(s.ended) < syncEvery || t.closed {
 		return false
 	}
-	if s.jobs = append(s.jobs, j); s.underWay {
+	s.jobs = append(s.jobs, j)
+	if s.underWay {
 		return true
 	}
 	s.underWay = true

@@ -97,7 +97,8 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 		}
 	case !errors.Is(err, model.ErrNotFound):
 	case !expired: // until then, the look-up may only be late
-		if at.absent = now.Sub(at.due) > readLag; at.absent && at.outrun() {
+		at.absent = now.Sub(at.due) > readLag
+		if at.absent && at.outrun() {
 			at.lookups.next = at.signed.Add(limit + tick)
 		}
 	case at.Fate == nonce.Accepted && !t.orders.venueReports:

@@ -40,7 +40,8 @@ func (r *reconciler) askOpenOrders(ctx context.Context, now time.Time) {
 		return
 	}
 	for _, o := range unclear {
-		if o.listed = o.searched; o.phase != life.Missing {
+		o.listed = o.searched
+		if o.phase != life.Missing {
 			r.spaceOut(&o.lookups, now)
 		}
 	}
@@ -136,7 +137,8 @@ func (r *reconciler) askHistory(ctx context.Context, now time.Time) {
 		if err != nil && !r.lacks(consts.AccountInactiveOrders) {
 			break
 		}
-		if o.searched++; o.searched >= fairSearch && o.arrived() && o.phase >= life.Missing && now.Sub(o.since) > giveUpAfter {
+		o.searched++
+		if o.searched >= fairSearch && o.arrived() && o.phase >= life.Missing && now.Sub(o.since) > giveUpAfter {
 			o.end(ErrUntracked)
 		}
 	}
@@ -159,8 +161,10 @@ func (r *reconciler) pageHistory(ctx context.Context, wanted []*Order, pages int
 			if err != nil {
 				return err
 			}
-			if page = append(page, row); len(page) == consts.MaxPage {
-				if pages--; take() || pages == 0 {
+			page = append(page, row)
+			if len(page) == consts.MaxPage {
+				pages--
+				if take() || pages == 0 {
 					break
 				}
 				allowance, _ := r.pace()

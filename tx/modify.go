@@ -111,7 +111,8 @@ func (o *Order) newModify(r role, l lane, m model.Market, asked func() change) *
 		attributes: sign.Attributes{SelfTrade: o.selfTrade}, maker: s.Type == model.LimitOrder && s.TimeInForce == model.PostOnly,
 		body: func(time.Time) sign.Body {
 			c := asked()
-			if c.trigger = orElse(c.trigger, s.TriggerPrice); fired(s) {
+			c.trigger = orElse(c.trigger, s.TriggerPrice)
+			if fired(s) {
 				c.trigger = decimal.Zero
 			}
 			size, price, trigger, _ := ticks(&scale, orElse(c.size, s.Size), c.price, c.trigger) // each was checked, or is the venue's

@@ -54,7 +54,8 @@ func (m *monitor) callHook(call func()) {
 		m.dropped++
 		return
 	}
-	if m.backlog = append(m.backlog, call); m.calling {
+	m.backlog = append(m.backlog, call)
+	if m.calling {
 		return
 	}
 	m.calling = true

@@ -120,7 +120,8 @@ func (o *Order) takeRow(row *model.Order, from source) bool {
 
 // shown draws the conclusions from a row: the order was placed, and it may have been modified or have ended.
 func (o *Order) shown(row *model.Order, when time.Time) {
-	if o.move(life.Show); o.heard.Before(when) {
+	o.move(life.Show)
+	if o.heard.Before(when) {
 		o.heard = when
 	}
 	if o.placed != nil {

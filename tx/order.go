@@ -83,7 +83,8 @@ func (o *Order) Updates(ctx context.Context) iter.Seq2[model.Order, error] {
 			o.t.mu.Lock()
 			err := o.t.await(ctx, &o.signal, func() bool { return o.changes != shown && (o.phase != life.Ended || o.complete()) })
 			state, last := o.state, o.phase == life.Ended || err != nil
-			if shown = o.changes; err == nil {
+			shown = o.changes
+			if err == nil {
 				err = o.err
 			}
 			o.t.mu.Unlock()
@@ -166,7 +167,8 @@ func (o *Order) end(err error) {
 	}
 	t := o.t
 	o.move(life.End)
-	if o.err, o.endedAt = err, time.Now(); err != nil && !errors.Is(err, ErrUntracked) {
+	o.err, o.endedAt = err, time.Now()
+	if err != nil && !errors.Is(err, ErrUntracked) {
 		o.state.Status = model.OrderCanceled
 	}
 	o.changes++

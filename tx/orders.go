@@ -101,7 +101,8 @@ func (s *orders) track(o *Order, phase life.Phase) {
 func (s *orders) retire(o *Order) {
 	delete(s.open, o)
 	if o.placed == nil || len(o.placed.attempts) > 0 { // no news can come of one that never left
-		if s.ended = append(s.ended, o); len(s.ended) <= maxEnded {
+		s.ended = append(s.ended, o)
+		if len(s.ended) <= maxEnded {
 			return
 		}
 		o, s.ended[0], s.ended = s.ended[0], nil, s.ended[1:]

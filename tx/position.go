@@ -89,11 +89,13 @@ func (p *positions) take(rows []model.Position) {
 
 func (pos *position) take(row model.Position) {
 	change := pos.Size.Sub(row.Size)
-	if pos.heard = time.Now(); !change.IsZero() {
+	pos.heard = time.Now()
+	if !change.IsZero() {
 		pos.moved, pos.past = pos.heard, append(pos.past[max(len(pos.past)-maxPastSizes, 0):], pastSize{pos.Size, pos.heard})
 	}
 	pos.Position = row
-	if pos.gap = pos.gap.Add(change); !pos.gap.IsZero() {
+	pos.gap = pos.gap.Add(change)
+	if !pos.gap.IsZero() {
 		pos.since = cmp.Or(pos.since, pos.heard)
 	}
 }
@@ -133,10 +135,12 @@ func (p *positions) filled(o *Order, row *model.Order, size decimal.Decimal, fro
 	if o.filledAt.IsZero() {
 		pos.waiting = append(pos.waiting, o)
 	}
-	if o.filledAt = time.Now(); row.Side == model.Sell {
+	o.filledAt = time.Now()
+	if row.Side == model.Sell {
 		size = size.Neg()
 	}
-	if pos.gap, pos.since = pos.gap.Add(size), cmp.Or(pos.since, o.filledAt); from == fromUpdate {
+	pos.gap, pos.since = pos.gap.Add(size), cmp.Or(pos.since, o.filledAt)
+	if from == fromUpdate {
 		pos.releaseIfMoved(o.filledAt)
 	}
 }
@@ -193,7 +197,8 @@ func (p *positions) showsSetting(market model.MarketID, signed time.Time) bool {
 // a stream can be seconds behind before that shows.
 func (p *positions) writeOff(now time.Time, ifAwaited time.Duration) {
 	for _, pos := range p.byMarket {
-		if pos.releaseIfMoved(now); len(pos.waiting) > 0 {
+		pos.releaseIfMoved(now)
+		if len(pos.waiting) > 0 {
 			pos.writeOff(now, ifAwaited)
 		} else {
 			pos.writeOff(now, positionLag)
@@ -210,7 +215,8 @@ func (pos *position) writeOff(asOf time.Time, lag time.Duration) {
 		return
 	}
 	fresh := func(o *Order) bool { return asOf.Sub(o.filledAt) < lag/3 || pos.heard.Before(o.filledAt) }
-	if pos.release(old); !slices.ContainsFunc(pos.waiting, fresh) {
+	pos.release(old)
+	if !slices.ContainsFunc(pos.waiting, fresh) {
 		pos.gap = decimal.Decimal{}
 		pos.release(asOf)
 		pos.noteInStep()

@@ -150,7 +150,8 @@ func (r *reconciler) read(ctx context.Context, endpoint consts.Endpoint, get fun
 		r.absent[endpoint] = time.Now()
 	case ctx.Err() == nil:
 		r.failures.tries, r.unreachable = min(r.failures.tries, 2), !errors.Is(err, ratelimit.ErrLimited) || t.cfg.Budget.Budget().Banned()
-		if r.failures.try(time.Now(), time.Second, 3*time.Second); r.failures.tries == 1 {
+		r.failures.try(time.Now(), time.Second, 3*time.Second)
+		if r.failures.tries == 1 {
 			t.cfg.Log.Warn().Err(err).Msg("cannot look up what the streams missed")
 		}
 	}

@@ -122,7 +122,8 @@ func (k *key) sendFiller(l lane, market model.MarketID) {
 	}
 	if market == model.AllMarkets {
 		list := k.t.cfg.Markets.List()
-		if market = 0; len(list) > 0 {
+		market = 0
+		if len(list) > 0 {
 			market = list[max(slices.IndexFunc(list, model.Market.Active), 0)].ID
 		}
 	}
@@ -138,12 +139,14 @@ func (k *key) resync() {
 		priority = budget.Protective
 	}
 	next, err := k.readNonce(t.alive, priority)
-	switch k.reading = false; {
+	k.reading = false
+	switch {
 	case t.closed || !k.searching() || k.accepted != before:
 	case errors.Is(err, model.ErrBadKey):
 		k.demote(err)
 	case err != nil:
-		if k.reads.tries = min(k.reads.tries, 4); k.reads.tries == 2 {
+		k.reads.tries = min(k.reads.tries, 4)
+		if k.reads.tries == 2 {
 			t.cfg.Log.Warn().Err(err).Uint8("key", k.Index).Msg("the key is stopped, as its nonce cannot be read; cancels still get out")
 		}
 	default:

@@ -60,9 +60,11 @@ func (l *link) keep(tried func()) {
 }
 
 func (l *link) socketChanged(e ws.Event) {
-	switch l.drop(e.Conn); e.Kind {
+	l.drop(e.Conn)
+	switch e.Kind {
 	case ws.Opened:
-		if l.socket, l.logged = e.Conn, false; l.mute < 2 { // a socket can look well and answer no send
+		l.socket, l.logged = e.Conn, false
+		if l.mute < 2 { // a socket can look well and answer no send
 			l.avoidUntil = time.Time{}
 		}
 	case ws.Retiring:
@@ -97,7 +99,8 @@ func (l *link) flightsOn(socket *ws.Conn) []*flight {
 
 // timeOut gives up a flight. If its socket has answered nothing since, that is replaced.
 func (l *link) timeOut(f *flight) {
-	if l.ambiguous = f.socket; l.lastReply.Before(f.written) && l.socket == f.socket {
+	l.ambiguous = f.socket
+	if l.lastReply.Before(f.written) && l.socket == f.socket {
 		l.stalled(f)
 		l.socket, l.mute = nil, l.mute+1
 		f.socket.Drop(errNoAnswer)

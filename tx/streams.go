@@ -57,7 +57,8 @@ func (s *stream) enter(state streamState) {
 
 // missed records that the stream has not shown a change that the venue made at some time.
 func (s *stream) missed(when time.Time) {
-	if s.enter(streamBehind); when.After(s.behind) {
+	s.enter(streamBehind)
+	if when.After(s.behind) {
 		s.behind = when
 	}
 }
@@ -70,7 +71,8 @@ func (s *stream) snapshot() {
 
 // updated records an update, as of one of the venue's times.
 func (s *stream) updated(when time.Time) {
-	if s.spoke = true; s.state == streamBehind && !when.Before(s.behind) {
+	s.spoke = true
+	if s.state == streamBehind && !when.Before(s.behind) {
 		s.behind = time.Time{}
 		s.enter(streamLive)
 	}

@@ -88,7 +88,8 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 }
 
 func newTrader(cfg Config) *Trader {
-	if cfg.Options = cfg.withDefaults(); cfg.Probe == nil || cfg.Resubscribe == nil {
+	cfg.Options = cfg.withDefaults()
+	if cfg.Probe == nil || cfg.Resubscribe == nil {
 		cfg.Probe, cfg.Resubscribe = func() {}, func() {}
 	}
 	t := &Trader{cfg: cfg, clock: cfg.REST.Clock(), attempts: map[sign.Hash]*attempt{}}

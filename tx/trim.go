@@ -36,7 +36,8 @@ func (o *Order) newTrim() *Action {
 }
 
 func (o *Order) sendTrim() {
-	if o.trim = o.newTrim(); o.trim != nil {
+	o.trim = o.newTrim()
+	if o.trim != nil {
 		o.t.queue.submit(o.trim)
 	}
 }

@@ -82,7 +82,8 @@ func Parse(data []byte) Frame {
 func (f *Frame) scan() (refusal *model.Error, err error) {
 	f.Kind = kindOf(lastType(f.Data))
 	if carriesData(f.Kind) {
-		if f.Channel = firstChannel(f.Data); len(f.Channel) > 0 {
+		f.Channel = firstChannel(f.Data)
+		if len(f.Channel) > 0 {
 			return nil, nil
 		}
 	}

@@ -77,7 +77,8 @@ func Keep(ctx context.Context, cfg Config, notify func(Event)) error {
 				announce(Event{Kind: DialFailed, Err: err})
 			}
 			if errors.Is(err, model.ErrRestricted) {
-				if cfg.URL, cfg.FallbackURL = cfg.FallbackURL, ""; cfg.URL == "" {
+				cfg.URL, cfg.FallbackURL = cfg.FallbackURL, ""
+				if cfg.URL == "" {
 					return err
 				}
 			}

@@ -139,7 +139,8 @@ func (l *liveness) notePong(at time.Time) bool {
 	if l.pongsDue == 0 {
 		return false
 	}
-	if l.pongsDue--; l.pongsDue > 0 && at.Sub(l.pinged) < l.lag-stampSlack {
+	l.pongsDue--
+	if l.pongsDue > 0 && at.Sub(l.pinged) < l.lag-stampSlack {
 		return false // it was on its way before that ping left
 	}
 	if l.ping == pingAwaited {
@@ -159,7 +160,8 @@ func (l *liveness) calibrate() {
 	if l.stamps == calibrated && max(l.lag, l.pongLag) >= l.unusualLag() {
 		best = min(best, l.bestTransit)
 	}
-	if l.bestTransit, l.pongLag = best, l.lag; l.stamps == uncalibrated {
+	l.bestTransit, l.pongLag = best, l.lag
+	if l.stamps == uncalibrated {
 		l.stamps = calibrated
 	}
 }

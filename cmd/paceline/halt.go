@@ -163,7 +163,8 @@ func (h *halting) run(ctx context.Context) error {
 				return h.unconfirmed(cmp.Or(h.listErr, ctx.Err()))
 			}
 		case err := <-call:
-			if call, h.confirmed = nil, true; err != nil {
+			call, h.confirmed = nil, true
+			if err != nil {
 				return h.unconfirmed(err)
 			}
 		}
@@ -243,7 +244,8 @@ func (h *halting) note(id orderID) bool {
 	if later, seen := h.seen[id]; seen {
 		return later
 	}
-	if h.seen[id] = h.informed; !h.informed {
+	h.seen[id] = h.informed
+	if !h.informed {
 		h.found++
 	} else if h.later++; h.later == 1 {
 		h.firstLater = time.Now()

@@ -45,7 +45,8 @@ type RedisURL string
 
 // UnmarshalText refuses an empty URL, as an unset shell variable gives, which must not quietly share nothing.
 func (r *RedisURL) UnmarshalText(text []byte) error {
-	if *r = RedisURL(text); *r == "" {
+	*r = RedisURL(text)
+	if *r == "" {
 		return errors.New("want a URL, such as redis://127.0.0.1:6379")
 	}
 	return nil

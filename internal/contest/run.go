@@ -129,7 +129,8 @@ func (r *Run) Sample() []Quotes {
 	for i := range all {
 		all[i].Mid = r.mids[i]
 		for _, side := range [...][]float64{all[i].Bids, all[i].Asks} {
-			if slices.Sort(side); len(side) > 0 {
+			slices.Sort(side)
+			if len(side) > 0 {
 				r.offs = append(r.offs, math.Abs(side[0]-Step))
 			}
 			r.sides, r.resting = r.sides+1, r.resting+len(side)
@@ -155,7 +156,8 @@ type Score struct {
 func (r *Run) Score() Score {
 	stats := r.venue.Stats()
 	s := Score{RunOver: len(r.venue.Fills(r.venue.Credentials().Account)), Sent: stats.Accepted, LeastQuota: r.leastQuota, Refusals: stats.Throttled}
-	if slices.Sort(r.offs); len(r.offs) > 0 {
+	slices.Sort(r.offs)
+	if len(r.offs) > 0 {
 		s.Off = r.offs[len(r.offs)*95/100]
 	}
 	if r.sides > 0 {

@@ -30,7 +30,8 @@ func (s *Store) spentByKey(limit slotID) (spent map[string]int64) {
 	_ = s.commit(func(now instant) error { // a closed Store has nothing
 		spent = map[string]int64{}
 		for _, sl := range s.state.slots {
-			if limit.key = sl.key; sl.slotID == limit && sl.limiter != nil && sl.spent(now) > 0 {
+			limit.key = sl.key
+			if sl.slotID == limit && sl.limiter != nil && sl.spent(now) > 0 {
 				spent[sl.key] = sl.spent(now)
 			}
 		}

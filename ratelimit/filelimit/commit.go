@@ -71,7 +71,8 @@ func (s *Store) maintain(now instant) error {
 		s.lost = false
 	}
 	if s.me == nil || s.me.id != s.self.id {
-		if s.me = s.state.process(s.self.id); s.me == nil {
+		s.me = s.state.process(s.self.id)
+		if s.me == nil {
 			return s.join(now)
 		}
 		return errPrepared // so that the record begins again, with its author

@@ -31,7 +31,8 @@ func (s *Store) Peek(c ratelimit.Claim) (remaining int64, wait time.Duration, er
 		remaining, wait = c.Spec.Allowance(), 0
 		var paused instant
 		if sl := s.state.find(idOf(&c)); sl != nil {
-			if paused = sl.paused; counted(&c) {
+			paused = sl.paused
+			if counted(&c) {
 				if sl, err = s.slotUnder(sl.slotID, c.Spec.Quota); err != nil {
 					return err
 				}

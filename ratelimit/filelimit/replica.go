@@ -53,7 +53,8 @@ func (s *Store) catchUp(up time.Duration) instant {
 		}
 		switch err := s.state.play(s.log); {
 		case err == nil && s.log.rebooted(s.state.latest, up):
-			if up = s.clock.uptime(); s.log.rebooted(s.state.latest, up) { // else this process was frozen
+			up = s.clock.uptime()
+			if s.log.rebooted(s.state.latest, up) { // else this process was frozen
 				s.log.seal()
 			}
 		case err == nil:
@@ -121,7 +122,8 @@ func (s *Store) succeed(previous uint64) {
 			s.fallBack(err)
 		}
 	case err != nil && s.folder.current().Load() == previous:
-		if s.left = previous; previous != 0 && previous == s.log.id {
+		s.left = previous
+		if previous != 0 && previous == s.log.id {
 			s.log.link().CompareAndSwap(sealed, abandoned)
 		}
 		s.fallBack(err)
@@ -211,7 +213,8 @@ func (s *Store) check(up time.Duration) {
 	if lost && !s.state.inUse(s.log.boot+up) && (err == nil || !s.warned) {
 		s.lose(fmt.Errorf("%w: the head in %s is missing or not ours", errDamaged, s.config.Dir))
 	}
-	if s.folder = f; err != nil {
+	s.folder = f
+	if err != nil {
 		s.fallBack(err)
 	} else {
 		f.touch()

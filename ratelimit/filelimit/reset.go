@@ -93,7 +93,8 @@ func (s *Store) newResets() (resets []func()) {
 	heard := map[string]string{}
 	for name, note := range notes {
 		rest, isReset := strings.CutPrefix(name, resetPrefix)
-		if heard[name] = note.Value; !isReset || s.followers.heard[name] == note.Value {
+		heard[name] = note.Value
+		if !isReset || s.followers.heard[name] == note.Value {
 			continue
 		}
 		limit, key, _ := strings.Cut(rest, "/")

@@ -115,7 +115,8 @@ func (sl *slot) usageOf(p *process) *usage {
 func (sl *slot) take(now instant, p *process, n int64) {
 	sl.limiter.Take(now, ratelimit.Charge{N: n, At: now})
 	u := sl.usageOf(p)
-	if u.spent += n; sl.holds {
+	u.spent += n
+	if sl.holds {
 		u.held += n
 		p.held += n
 	}
@@ -125,7 +126,8 @@ func (sl *slot) take(now instant, p *process, n int64) {
 func (sl *slot) settle(now instant, p *process, n, used int64, at instant) {
 	sl.limiter.Settle(now, ratelimit.Charge{N: n, At: at}, ratelimit.Outcome{Sent: used > 0, Used: used})
 	u := sl.usageOf(p)
-	if u.spent += used - n; sl.holds {
+	u.spent += used - n
+	if sl.holds {
 		u.held -= n
 		p.held -= n
 	}

@@ -87,7 +87,8 @@ func (s *state) play(l *log) error {
 func (s *state) apply(record []byte) error {
 	r := reader{data: record}
 	now, author := r.start(), numbered(&r, s.processes)
-	if s.latest = max(s.latest, now); author != nil {
+	s.latest = max(s.latest, now)
+	if author != nil {
 		author.seen = now
 	}
 	for len(r.data) > 0 {
@@ -132,7 +133,8 @@ func (sl *slot) apply(now instant, author *process, op opcode, r *reader) bool {
 	case op == opPause:
 		sl.paused = max(sl.paused, r.instant())
 	case op == opReset:
-		if sl.paused, sl.turns = 0, nil; sl.limiter != nil {
+		sl.paused, sl.turns = 0, nil
+		if sl.limiter != nil {
 			sl.limiter.Reset(now, "")
 		}
 	case op == opMark:

@@ -94,7 +94,8 @@ func Open(config Config) (*Store, error) {
 	if config.Dir == "" {
 		return nil, errors.New("a file store needs its folder")
 	}
-	if config.Lease = cmp.Or(config.Lease, defaultLease); config.Lease < 10*time.Millisecond || config.Lease > longest {
+	config.Lease = cmp.Or(config.Lease, defaultLease)
+	if config.Lease < 10*time.Millisecond || config.Lease > longest {
 		return nil, errors.New("a file store's lease must be at least 10 ms")
 	}
 	var err error
@@ -260,7 +261,8 @@ func (s *Store) settle(c *ratelimit.Claim, o ratelimit.Outcome) error {
 		if !ok && (used == 0 || !counted(c)) {
 			return nil
 		}
-		if taken.units = granted.units; !counted(c) {
+		taken.units = granted.units
+		if !counted(c) {
 			taken.quota = granted.quota
 		}
 	case !counted(c):
@@ -307,7 +309,8 @@ func (s *Store) keepLease() {
 	s.renewal = time.AfterFunc(s.config.Lease/4, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if s.renewal = nil; len(s.grants) > 0 {
+		s.renewal = nil
+		if len(s.grants) > 0 {
 			_ = s.commit(func(instant) error { // it fails only if the Store is closed
 				s.record.add(opRenew)
 				return nil

@@ -119,7 +119,8 @@ func readCount(text string) (int64, bool) {
 
 // readNumber reads a plain decimal: no sign, exponent or NaN.
 func readNumber(text string) (float64, bool) {
-	if text = strings.TrimSpace(text); text == "" || strings.Trim(text, "0123456789.") != "" {
+	text = strings.TrimSpace(text)
+	if text == "" || strings.Trim(text, "0123456789.") != "" {
 		return 0, false
 	}
 	n, err := strconv.ParseFloat(text, 64)

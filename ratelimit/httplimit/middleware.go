@@ -90,7 +90,8 @@ func (o *Options) gateFor(r *http.Request, gate ratelimit.Gate) (ratelimit.Gate,
 	if o.Cost != nil {
 		cost = o.Cost(r)
 	}
-	if gate = gate.For(o.Key(r), cost); o.Also == nil {
+	gate = gate.For(o.Key(r), cost)
+	if o.Also == nil {
 		return gate, nil
 	}
 	return ratelimit.Join(append([]ratelimit.Gate{gate}, o.Also(r)...)...)

@@ -92,7 +92,8 @@ func duration(micros float64) time.Duration {
 const headerSize = 2*8 + 1 + 2*2
 
 func (b *batch) begin(prefix, process string) {
-	if b.number++; b.number == 1 {
+	b.number++
+	if b.number == 1 {
 		b.keys = []string{prefix + "hold", prefix + "process:" + process, prefix + "paused"}
 		b.arg = append(make(record, headerSize), process...)
 	}

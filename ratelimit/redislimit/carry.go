@@ -16,7 +16,8 @@ func (s *Store) Carry(from, to ratelimit.Claim, overrides map[string]ratelimit.Q
 	now, common := s.now(), s.termsOf(&to)
 	s.eachCopy(s.termsOf(&from), func(old *slot) {
 		t := common
-		if t.key = old.key; own[t.key] != (ratelimit.Quota{}) {
+		t.key = old.key
+		if own[t.key] != (ratelimit.Quota{}) {
 			t.quota, t.override = own[t.key], true
 		}
 		old.seen.paused, old.unsent.pause = 0, 0 // a pause stays with the old limit, and is no spending

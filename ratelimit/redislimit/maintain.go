@@ -69,7 +69,8 @@ func (s *Store) renew(now instant) {
 			s.markDirty(sl)
 		}
 		s.retire(now, sl)
-		if visited++; visited%batchSize == 0 {
+		visited++
+		if visited%batchSize == 0 {
 			s.yield()
 		}
 	}

@@ -132,7 +132,8 @@ func (s *Store) send() {
 			return
 		}
 		s.busy = true
-		if s.exchange(); s.down != nil {
+		s.exchange()
+		if s.down != nil {
 			s.mu.Unlock()
 			time.Sleep(retryEvery)
 			s.mu.Lock()
@@ -243,7 +244,8 @@ func (s *Store) apply(a answer) {
 func (s *Store) grant(now instant, r *request) {
 	for i := range r.parts {
 		p := &r.parts[i]
-		if s.record(p); r.over {
+		s.record(p)
+		if r.over {
 			s.settle(now, p, 0)
 		}
 	}

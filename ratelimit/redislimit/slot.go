@@ -99,7 +99,8 @@ func (s *Store) makeRoom() {
 	}
 	now, tries := s.now(), 4
 	for _, sl := range s.slots {
-		if s.retire(now, sl); len(s.slots) < activeSlots || tries == 0 {
+		s.retire(now, sl)
+		if len(s.slots) < activeSlots || tries == 0 {
 			return
 		}
 		tries--
@@ -203,7 +204,8 @@ func (s *Store) settle(now instant, p *part, used int64) {
 	case sl.holds():
 		id := grantID{sl, p.id}
 		released = min(s.grants[id], p.n)
-		if s.grants[id] -= released; s.grants[id] == 0 {
+		s.grants[id] -= released
+		if s.grants[id] == 0 {
 			delete(s.grants, id)
 		}
 		sl.held -= released

@@ -162,7 +162,8 @@ func (s *Store) Take(ctx context.Context, claims []ratelimit.Claim) error {
 		switch {
 		case p.counts():
 			var fits bool
-			if p.room, fits = p.terms.room(p.n + p.reserve); !fits {
+			p.room, fits = p.terms.room(p.n + p.reserve)
+			if !fits {
 				s.mu.Unlock()
 				return &ratelimit.LimitError{Limit: c.Limit, Wait: ratelimit.Never, Reason: ratelimit.ErrBadCost}
 			}

@@ -59,7 +59,8 @@ func loadEnv[T any](prefix string, into *T) error {
 // leavesNoQuota reports whether a variable's name, within the struct v, is that of a quota in a
 // struct that has none set.
 func leavesNoQuota(v reflect.Value, name string) bool {
-	if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
+	v = reflect.Indirect(v)
+	if v.Kind() != reflect.Struct {
 		return false
 	}
 	for field, part := range v.Fields() {

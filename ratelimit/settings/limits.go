@@ -96,7 +96,8 @@ func (l Limits) Validate() error {
 	var metered ratelimit.Unit
 	for _, m := range members {
 		q := cmp.Or(m.quota(l), ratelimit.Unlimited)
-		if metered = cmp.Or(metered, q.Unit); q.Unit != ratelimit.Operations && q.Unit != metered {
+		metered = cmp.Or(metered, q.Unit)
+		if q.Unit != ratelimit.Operations && q.Unit != metered {
 			return fmt.Errorf("%s: %w, not both %s and %s", m.name, ratelimit.ErrMixedUnits, metered, q.Unit)
 		}
 		if err := cmp.Or(m.create(q).Spec().Validate(), m.validateBurst(q)); err != nil {
@@ -130,7 +131,8 @@ func NewGate(pool *ratelimit.Pool, name string, l Limits) (*Gate, error) {
 	var limits []ratelimit.Limit
 	for i, m := range members {
 		q := cmp.Or(m.quota(l), ratelimit.Unlimited)
-		if g.limiters[i] = m.create(q); l.PerKey {
+		g.limiters[i] = m.create(q)
+		if l.PerKey {
 			g.limiters[i] = ratelimit.NewKeyed(m.create, q).WithMaxKeys(l.MaxKeys)
 		}
 		limits = append(limits, pool.Add(name+"/"+m.name, g.limiters[i]))

@@ -68,7 +68,8 @@ func validate(v reflect.Value, path string) error {
 	within := func(name string, part reflect.Value) {
 		errs = append(errs, validate(part, strings.TrimPrefix(path+"."+name, ".")))
 	}
-	switch v = reflect.Indirect(v); v.Kind() {
+	v = reflect.Indirect(v)
+	switch v.Kind() {
 	case reflect.Struct:
 		for field, part := range v.Fields() {
 			if field.IsExported() && keyOf(field) != "-" {

@@ -93,7 +93,8 @@ func (s *quoting) switchDue() time.Time {
 func (s *quoting) stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.latest != nil {
+	s.closed = true
+	if s.latest != nil {
 		_ = s.latest.Close() // its owner gets the result from its own Close
 	}
 }

@@ -61,7 +61,8 @@ func start(s *Server) *Server {
 	var log []byte
 	for range 5 { // another process may take the port first
 		s.port = FreePort(tb)
-		if log = s.launch(); log == nil {
+		log = s.launch()
+		if log == nil {
 			return s
 		}
 	}

@@ -182,7 +182,8 @@ func (s *Sequence[T]) Answer(send *Send[T], a Answer) {
 // learnFrom applies what an acceptance says about the other tickets.
 func (s *Sequence[T]) learnFrom(send *Send[T]) {
 	first := send.first()
-	if s.noSkip = s.noSkip && !first.Skip; !send.reuses && !first.Skip {
+	s.noSkip = s.noSkip && !first.Skip
+	if !send.reuses && !first.Skip {
 		return
 	}
 	for _, t := range slices.Clone(s.open) {
@@ -232,7 +233,8 @@ func (s *Sequence[T]) drained() {
 			s.apply(t, doubt)
 		}
 	}
-	if s.state = Searching; sure {
+	s.state = Searching
+	if sure {
 		s.reopen(s.accepted)
 	}
 }

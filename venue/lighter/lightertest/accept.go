@@ -36,7 +36,8 @@ func (v *Venue) accept(e *encoder, req Request, s *send, f Fault) *refusal {
 			account: a, key: key, epoch: key.epoch, signed: tx,
 		}
 		queue = append(queue, q)
-		if r = v.check(q); r != nil {
+		r = v.check(q)
+		if r != nil {
 			break
 		}
 		a.queue = append(a.queue, q)

@@ -45,7 +45,8 @@ func (v *Venue) check(q *queuedTx) *refusal {
 		return errGroupSize
 	}
 	if q.Type != TxCancelAll || q.OneMarket {
-		if q.market = v.open(v.markets[q.Market]); q.market == nil {
+		q.market = v.open(v.markets[q.Market])
+		if q.market == nil {
 			return errNoMarket
 		}
 		if !isPerp(q.market) && q.Type != TxCreate && q.Type != TxCancel && q.Type != TxModify {

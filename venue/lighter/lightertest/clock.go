@@ -30,7 +30,8 @@ func (v *Venue) SetClockSkew(skew time.Duration) {
 		t.sentAt = t.sentAt.Add(jump)
 	}
 	for _, a := range v.roster {
-		if v.agenda.Shift(a.deadMan, -jump); a.cancelAt != 0 {
+		v.agenda.Shift(a.deadMan, -jump)
+		if a.cancelAt != 0 {
 			v.emitSwitch(a)
 		}
 		for _, o := range a.liveOrders(nil) {

@@ -221,7 +221,8 @@ func (v *Venue) shrink(o *order, size int64) {
 	}
 	o.resting = size < o.Remaining()
 	o.market.side(o.Ask).edit(o.Price, func(l *level) {
-		if l.resting -= size; !o.resting {
+		l.resting -= size
+		if !o.resting {
 			remove(&l.orders, o)
 		}
 	})

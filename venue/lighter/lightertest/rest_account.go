@@ -143,7 +143,8 @@ func (c *call) reportedNonce(k *apiKey) int64 { return either(c.cfg.LaggingNonce
 
 func (c *call) nextNonce() {
 	k, bad := c.replicaOf(c.namedAccount()).usableKey(int(c.required("api_key_index")))
-	if c.fail(bad); bad == nil {
+	c.fail(bad)
+	if bad == nil {
 		c.e.number("nonce", c.reportedNonce(k))
 	}
 }
@@ -178,7 +179,8 @@ func (c *call) lookUpTx() {
 			found = q
 		}
 	}
-	if found = c.replicaOfTx(found); found == nil {
+	found = c.replicaOfTx(found)
+	if found == nil {
 		c.fail(refuse(NotFound, 21500, "transaction not found"))
 		return
 	}

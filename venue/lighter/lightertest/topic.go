@@ -80,16 +80,19 @@ func (v *Venue) bind(key *topicKey, arg rune, text string) (wrong string) {
 	id, err := strconv.ParseInt(text, 10, 64)
 	switch {
 	case arg == 'A':
-		if key.account = v.accounts[id]; err != nil || key.account == nil {
+		key.account = v.accounts[id]
+		if err != nil || key.account == nil {
 			return "accountId"
 		}
 	case arg == 'R':
-		if key.resolution = text; resolutions[text] == 0 {
+		key.resolution = text
+		if resolutions[text] == 0 {
 			return "resolution"
 		}
 	case arg == 'M' || text != "all":
 		m := v.markets[int(id)]
-		if key.market = m; err != nil || m == nil || m.Inactive || arg != 'M' && m.Spot != (arg == 'S') {
+		key.market = m
+		if err != nil || m == nil || m.Inactive || arg != 'M' && m.Spot != (arg == 'S') {
 			return "marketId"
 		}
 	}
@@ -113,7 +116,8 @@ func (s *Socket) change(kind Kind, key topicKey, silent bool) {
 	case exceeds(len(s.topics)+1, v.limits.Subscriptions) || exceeds(v.stats.Subscriptions+1, v.limits.TotalSubscriptions):
 		r = errSubscriptions
 	default:
-		if t = s.join(key); !silent {
+		t = s.join(key)
+		if !silent {
 			s.send(v.frame(view{topic: t, snapshot: true}))
 		}
 	}
@@ -151,7 +155,8 @@ func (s *Socket) leave(t *topic) {
 	delete(s.topics, t.topicKey)
 	s.takeBatch(t)
 	v.stats.Subscriptions--
-	if remove(&t.sockets, s); len(t.sockets) > 0 {
+	remove(&t.sockets, s)
+	if len(t.sockets) > 0 {
 		return
 	}
 	delete(v.topics, t.topicKey)

@@ -244,7 +244,8 @@ func (tx *signedTx) computeHash(chainID uint32) bool {
 			if !complete {
 				return false
 			}
-			if chain = append(chain, sum4(values)...); len(chain) > 4 {
+			chain = append(chain, sum4(values)...)
+			if len(chain) > 4 {
 				chain = sum4(chain)
 			}
 		}

@@ -48,7 +48,8 @@ func (v *Venue) emit(a *account, e Event) {
 	if v.watcher == nil {
 		return
 	}
-	if e.Account = a.index; v.cause != nil {
+	e.Account = a.index
+	if v.cause != nil {
 		e.Tx = v.cause.Tx
 	}
 	v.watcher(e)

@@ -135,7 +135,8 @@ func (d *Directory) find(index model.AccountIndex) *account {
 		a = &account{index: index, payer: d.unknown}
 		if len(d.accounts) < d.config.MaxAccounts+len(d.config.Accounts) || d.evict() {
 			d.accounts[index] = a
-			if a.l1Address = d.budget.Recall(budget.AddressNote(index)); a.l1Address != "" {
+			a.l1Address = d.budget.Recall(budget.AddressNote(index))
+			if a.l1Address != "" {
 				_ = d.assignLimits(a) // if that fails, the account stays on the limits for unknown ones
 			}
 		}

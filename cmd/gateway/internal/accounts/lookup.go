@@ -186,7 +186,8 @@ func (d *Directory) findTier(a *account, token wire.Token, payer *address) {
 		tier, err = limits.Tier()
 		a.tier, a.tierDue, a.token = cmp.Or(tier, consts.Standard), time.Now().Add(tierLife), wire.Token{}
 	case bad:
-		if a.tierDue = (time.Time{}); a.isBad(a.token) { // another key's token need not wait
+		a.tierDue = time.Time{}
+		if a.isBad(a.token) { // another key's token need not wait
 			a.token = wire.Token{}
 		}
 	}

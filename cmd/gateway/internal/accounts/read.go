@@ -30,7 +30,8 @@ type Read struct {
 func (d *Directory) Read(ctx context.Context, client string, token wire.Token, endpoint consts.Endpoint) Read {
 	s := snapshot{payer: d.ip, goodToken: true}
 	if token.Live() {
-		if s = d.use(token.Account, token, token.Signs()); s.awaitLookup(ctx) {
+		s = d.use(token.Account, token, token.Signs())
+		if s.awaitLookup(ctx) {
 			s = d.use(token.Account, token, token.Signs())
 		}
 	}

@@ -62,7 +62,8 @@ func (s *Send) cost(addr *address) int {
 
 // TrySend admits a send only if that takes no wait at all. If it does not, call [Directory.Send].
 func (d *Directory) TrySend(ctx context.Context, s *Send) (budget.Permit, bool) {
-	if s.snapshot = d.use(s.Key.Account, wire.Token{}, true); d.needsAddress(s) {
+	s.snapshot = d.use(s.Key.Account, wire.Token{}, true)
+	if d.needsAddress(s) {
 		return budget.Permit{}, false
 	}
 	permit, err := d.admit(ctx, s, (*budget.Account).TrySendVia)
@@ -95,7 +96,8 @@ func (d *Directory) Send(ctx, waiting context.Context, deadline time.Time, s *Se
 		permit, err = d.admit(ctx, s, (*budget.Account).TrySendVia)
 		return !errors.Is(err, ratelimit.ErrLimited)
 	}
-	if s.snapshot = d.use(s.Key.Account, wire.Token{}, true); d.needsAddress(s) {
+	s.snapshot = d.use(s.Key.Account, wire.Token{}, true)
+	if d.needsAddress(s) {
 		s.awaitLookup(waiting)
 	}
 	if decided() {

@@ -207,7 +207,8 @@ func (t *Ticket) advance(to state, err error) {
 		i := slices.Index(q.waiting, t)
 		q.waiting = slices.Delete(q.waiting, i, i+1)
 	}
-	if t.state = max(t.state, to); len(q.waiting) > 0 {
+	t.state = max(t.state, to)
+	if len(q.waiting) > 0 {
 		q.waiting[0].notify()
 	}
 }

@@ -79,7 +79,8 @@ type heldBody struct {
 
 func (b *heldBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if b.read += n; b.read > smallBody {
+	b.read += n
+	if b.read > smallBody {
 		b.conn.Hold(bodyCopies*b.read - b.held)
 		b.held = bodyCopies * b.read
 	}
@@ -149,7 +150,8 @@ func (p *Proxy) serveSend(w http.ResponseWriter, r *http.Request, form url.Value
 	if !out.admitted {
 		err = p.admitSend(ctx, r.Context(), out)
 	}
-	if c.permit = out.permit; err != nil {
+	c.permit = out.permit
+	if err != nil {
 		p.refuse(w, &c.client.Sends, explainSend(&send, err))
 		return
 	}

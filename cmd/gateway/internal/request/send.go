@@ -161,7 +161,8 @@ func (tx *txInfo) group(d *jx.Decoder) error {
 	return d.Arr(func(d *jx.Decoder) error {
 		order := txInfo{Tx: wire.Tx{Type: consts.TxCreateOrder}}
 		err := d.ObjBytes(order.field)
-		if order.Type = tx.Type; first || order.Urgency() < tx.Urgency() {
+		order.Type = tx.Type
+		if first || order.Urgency() < tx.Urgency() {
 			tx.Tx, first = order.Tx, false
 		}
 		return err

@@ -76,7 +76,8 @@ func (t *trial) overHTTP() {
 		return singlyErr
 	})
 	t.record("batch over HTTP", func(l *Line) error {
-		if l.Detail, l.Notes = together.Detail, together.Notes; batchErr != nil && t.ctx.Err() != nil {
+		l.Detail, l.Notes = together.Detail, together.Notes
+		if batchErr != nil && t.ctx.Err() != nil {
 			return errInterrupted
 		}
 		return batchErr

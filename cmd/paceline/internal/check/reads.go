@@ -19,7 +19,8 @@ func (c *checker) get(endpoint consts.Endpoint, want *shape, call func(context.C
 	c.line("GET "+string(endpoint), func(ctx context.Context, l *Line) error {
 		return c.read(l, want, func() error {
 			n, err := call(ctx)
-			if l.say("decoded"); n == 0 {
+			l.say("decoded")
+			if n == 0 {
 				l.say("answered, with no row to decode")
 			}
 			return err

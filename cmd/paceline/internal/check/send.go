@@ -59,7 +59,8 @@ func (r *request) types() (types []consts.TxType, priority budget.Priority) {
 	priority = budget.Cancel
 	for _, body := range r.bodies {
 		t := (&sign.Tx{Body: body}).Type()
-		if types = append(types, t); t.SpendsVolumeQuota() {
+		types = append(types, t)
+		if t.SpendsVolumeQuota() {
 			priority = budget.Order
 		}
 	}
@@ -190,7 +191,8 @@ func (s *sender) exchange(ctx context.Context, requests []*request) {
 	for _, r := range requests {
 		s.lastID++
 		r.id = strconv.Itoa(s.lastID)
-		if r.err = s.conn.Write(ctx, r.frame()); r.err == nil {
+		r.err = s.conn.Write(ctx, r.frame())
+		if r.err == nil {
 			r.err, waiting = errNoReply, append(waiting, r)
 		}
 	}

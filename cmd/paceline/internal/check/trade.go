@@ -103,7 +103,8 @@ func (t *trial) withOrder(test orderTest) func(context.Context, *Line) error {
 			return err
 		}
 		err = test(ctx, l, o)
-		if t.leftover = t.remove(o); o.left {
+		t.leftover = t.remove(o)
+		if o.left {
 			t.placed++
 		}
 		if o.seen.Filled.IsPositive() {
@@ -134,7 +135,8 @@ func (t *trial) place(ctx context.Context, l *Line, o *order, via budget.Via, re
 	err := t.send(ctx, via, requests...)
 	create := requests[0]
 	o.refused = errors.Is(create.err, model.ErrRefused)
-	if o.left = create.err == nil || errors.Is(create.err, model.ErrUnknown); o.left {
+	o.left = create.err == nil || errors.Is(create.err, model.ErrUnknown)
+	if o.left {
 		o.hash, t.signed = create.hashes[0], t.signed || create.err == nil
 		_ = shapeOf[model.Receipt]().compare(l, [][]byte{create.answer}) // no field of it is a must, but the hash
 	}
@@ -260,7 +262,8 @@ func (t *trial) throughClient(ctx context.Context, l *Line, o *order) error {
 	m, size := o.market, o.market.Size(o.size)
 	t.unsure = true
 	placed, err := client.Place(ctx, tx.Limit(m, model.Buy, size, m.Price(o.price+1)).PostOnly().ClientIndex(o.index).GoodFor(t.orderLife))
-	if o.left, o.refused = placed != nil, errors.Is(err, model.ErrRefused); err != nil {
+	o.left, o.refused = placed != nil, errors.Is(err, model.ErrRefused)
+	if err != nil {
 		return err
 	}
 	modify, err := client.Modify(ctx, tx.Modify(placed, size, m.Price(o.price)))

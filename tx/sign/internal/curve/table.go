@@ -118,7 +118,8 @@ type quad [4]uint64
 // put stores an entry's word. Entries must come in order.
 func (c *column) put(index int, word uint64) {
 	q, place := &c[index/4], index%4
-	if q[place] = word; place > 0 {
+	q[place] = word
+	if place > 0 {
 		q[place-1] ^= word
 	}
 }

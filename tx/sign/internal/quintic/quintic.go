@@ -17,7 +17,8 @@ type Element [5]field.Element
 // FromBytes reads five little-endian coefficients, and reports whether all are reduced.
 func FromBytes(b [40]byte) (e Element, ok bool) {
 	for i := range e {
-		if e[i] = binary.LittleEndian.Uint64(b[8*i:]); e[i] >= field.P {
+		e[i] = binary.LittleEndian.Uint64(b[8*i:])
+		if e[i] >= field.P {
 			return Element{}, false
 		}
 	}
