@@ -29,6 +29,7 @@ type link struct {
 	lastID     uint64
 	roundTrip  time.Duration // smoothed
 	avoidUntil time.Time     // until when HTTP is preferred to the socket
+	lastStall  time.Time     // when the newest flight that has stalled was written
 	clockSync  clockSync
 	sockets
 }
@@ -55,8 +56,13 @@ func (l *link) socketFor(via budget.Via) *ws.Conn {
 // patience is how long something urgent waits for an answer before it tries another way.
 func (l *link) patience() time.Duration { return time.Second + 2*l.roundTrip }
 
-// stalled turns sends to the other way than that of a flight which has had no answer.
+// stalled turns sends to the other way than that of a flight which has had no answer. If a newer flight
+// has stalled already, that one decides.
 func (l *link) stalled(f *flight) {
+	if f.written.Before(l.lastStall) {
+		return
+	}
+	l.lastStall = f.written
 	switch f.socket {
 	case nil:
 		l.avoidUntil = time.Time{}

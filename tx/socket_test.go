@@ -32,3 +32,25 @@ func TestACancelGetsOutOverHTTPWhenSocketsAnswerNoSends(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOldStallOverHTTPDoesNotSendACancelBackToADeadSocket(t *testing.T) {
+	keys := []sim.Account{{Tier: sim.Premium, Keys: []sim.Key{{Index: 4}, {Index: 5}, {Index: 6}}}}
+	trade(t, setup{venue: sim.Config{Accounts: keys}, keys: 3}, func(t *testing.T, d *desk) {
+		first, second, third := d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid())
+		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Send && r.Socket != 0} })
+		d.done(d.Cancel(d.ctx, first)) // from now on the socket is avoided
+		time.Sleep(3 * time.Second)
+
+		healed := time.Now().Add(time.Second)
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			return sim.Fault{Ignore: r.Kind == sim.Send && (r.Socket != 0 || r.Txs[0].Key != 4 && time.Now().Before(healed))}
+		})
+		d.startCancel(second) // which keeps the first key busy, so that the next two take the others
+		cancel := d.startCancel(third)
+		time.Sleep(90 * time.Millisecond)
+		order := d.startPlace(d.bid())
+		require.NoError(t, cancel.result())
+		require.Less(t, cancel.took, 3*time.Second)
+		_ = order.result()
+	})
+}
