@@ -15,6 +15,8 @@ import (
 const (
 	// orderFloor is the units that orders leave for heartbeats, exits and cancel-alls.
 	orderFloor = 10
+	// lowVolume is a balance at which senders may stop paying. No reply then states it, so it has to be read.
+	lowVolume = 100
 	// volumeRetry is how long a low balance is believed. Fills that this process never sees earn quota too.
 	volumeRetry = time.Minute
 	// urgentRetry is how long a protective send or a cancel-all believes an empty balance.
@@ -63,7 +65,7 @@ func (v *Volume) Set(units int64) {
 func (v *Volume) Outdated() bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return !v.statedAt.IsZero() && time.Since(v.statedAt) > volumeRetry && (v.earned || v.balance <= orderFloor)
+	return !v.statedAt.IsZero() && time.Since(v.statedAt) > volumeRetry && (v.earned || v.balance <= lowVolume)
 }
 
 // Earned says that an order has filled, which has earned at least a unit.

@@ -123,3 +123,13 @@ func TestOrdersLeaveTheFreeTransactionToAHeartbeatThatIsDue(t *testing.T) {
 		require.NoError(t, v.Check(budget.Order, 1, false), "the heartbeat never came")
 	})
 }
+
+func TestABalanceTooLowToQuoteOnIsReadAgain(t *testing.T) {
+	for balance, outdated := range map[int64]bool{0: true, 30: true, 100: true, 101: false} {
+		withVolume(t, consts.Plus, balance, func(a *budget.Account, _ func() int64) {
+			require.False(t, a.Volume().Outdated())
+			time.Sleep(time.Minute + 1)
+			require.Equal(t, outdated, a.Volume().Outdated(), "at %d", balance)
+		})
+	}
+}
