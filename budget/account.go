@@ -116,7 +116,7 @@ func (a *Account) Limits() AccountLimits {
 // Read admits one REST call that is not a send, and that carries the account's token if it has one.
 func (a *Account) Read(ctx context.Context, endpoint consts.Endpoint, p Priority) (Permit, error) {
 	classes := a.classes.Load()
-	return classes.read.at(p).admitHTTP(ctx, Permit{}, classes.cost(endpoint), true)
+	return classes.read.at(p).admitHTTP(ctx, classes.cost(endpoint), true)
 }
 
 // Dial admits the opening of one socket, which costs both the IP and the account a request.
@@ -124,7 +124,7 @@ func (a *Account) Dial(ctx context.Context) (Permit, error) {
 	if a == a.budget.anonymous {
 		a = cmp.Or(a.budget.dialPayer.Load(), a)
 	}
-	return a.classes.Load().dial.admitHTTP(ctx, Permit{}, 1, true)
+	return a.classes.Load().dial.admitHTTP(ctx, 1, true)
 }
 
 // Record charges reads that have already been made.

@@ -62,6 +62,8 @@ type bucket struct {
 	pause    ratelimit.Limit
 	// briefPause is what urgent sends wait for in place of pause. See [class.briefPause].
 	briefPause ratelimit.Limit
+	// cappedPause is what reads of Cancel priority wait for: pause, cut to [maxCappedPause] unless the venue named a longer wait.
+	cappedPause ratelimit.Limit
 
 	updating sync.Mutex        // taken after the Budget's lock and before the pool's
 	limits   []ratelimit.Limit // the pause and the parts
@@ -81,6 +83,7 @@ func newBucket(pool *ratelimit.Pool, disk *disk, name string, f figures) *bucket
 	b.part("", figures.windowQuota, func(ratelimit.Quota) ratelimit.Limiter { return b.window })
 	b.pause = b.add("/pause", &b.cooldown)
 	b.briefPause = b.add("/brief-pause", new(ratelimit.Cooldown))
+	b.cappedPause = b.add("/capped-pause", new(ratelimit.Cooldown))
 	b.update(b.load)
 	return b
 }

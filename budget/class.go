@@ -18,6 +18,7 @@ type class struct {
 	budget     *Budget
 	priority   Priority
 	urgentSend bool // it is a send of Protective priority or above
+	urgentRead bool // it is a read of Cancel priority or above
 	ignoresBan bool // the firewall's ban does not stop it
 	limits     []ratelimit.Limit
 	forced     []ratelimit.Limit // charged without waiting
@@ -93,10 +94,13 @@ func (c *class) charge(b *bucket, cost, reserve int64, more ...ratelimit.Limit) 
 	return t
 }
 
-// pause returns whichever of a bucket's two pauses the class waits for.
+// pause returns whichever of a bucket's pauses the class waits for.
 func (c *class) pause(b *bucket) ratelimit.Limit {
-	if c.urgentSend {
+	switch {
+	case c.urgentSend:
 		return b.briefPause
+	case c.urgentRead:
+		return b.cappedPause
 	}
 	return b.pause
 }
@@ -139,11 +143,11 @@ func (c *class) admit(ctx context.Context, n int64, wait bool) (p Permit, err er
 	return p, err
 }
 
-// admitHTTP admits a read or a dial, starting from a blank permit. It checks the firewall's ban once
-// more at the end: one may have begun while the Store was asked, and this request would restart it.
-func (c *class) admitHTTP(ctx context.Context, blank Permit, n int64, wait bool) (Permit, error) {
+// admitHTTP admits a read or a dial. It checks the firewall's ban once more at the end: one may have
+// begun while the Store was asked, and this request would restart it.
+func (c *class) admitHTTP(ctx context.Context, n int64, wait bool) (Permit, error) {
 	for {
-		p := blank
+		p := Permit{ignoresLearned: c.urgentRead}
 		if err := c.admitInto(ctx, &p, n, wait); err != nil || !c.budget.Banned() {
 			return p, err
 		}

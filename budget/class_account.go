@@ -177,6 +177,7 @@ func (t *accountClasses) sendReserve(p Priority) int64 {
 // chargeRead adds a read's limits to a class, at a fixed cost or, if that is zero, at the read's weight.
 func (t *accountClasses) chargeRead(c *class, cost int64) *class {
 	b := t.requests
+	c.urgentRead = c.priority >= Cancel
 	var (
 		reserve int64
 		shaping []ratelimit.Limit

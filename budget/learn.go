@@ -11,6 +11,9 @@ import (
 
 const (
 	maxPause = time.Minute
+	// maxCappedPause leaves a halt time for a few look-ups within its 15 s.
+	maxCappedPause = 4 * time.Second
+
 	cutBurst = 10 // the burst after a first refusal, in requests
 	// steadySteps is how many minutes without a refusal each recover the same small step. Each later minute
 	// doubles the step, since by then the cause has probably passed.
@@ -46,6 +49,7 @@ func (f figures) floor() int64 { return min(f.reserve+f.unit, f.limit) }
 // on their way when it began, so they are the same event, and are not logged.
 func (b *bucket) learn(r refusal, log *zerolog.Logger) {
 	pause := r.atLeast
+	var left time.Duration
 	var held, stated int64 // zero unless the event is new
 	b.update(func(now ratelimit.Instant) {
 		b.load(now) // another process may have met the same event
@@ -61,7 +65,7 @@ func (b *bucket) learn(r refusal, log *zerolog.Logger) {
 			held, stated = b.learned.limit/b.stated.shown, b.stated.limit/b.stated.shown
 		}
 		b.cooldown.Pause(now, "", pause)
-		left := b.cooldown.Delay(now, charge)
+		left = b.cooldown.Delay(now, charge)
 		b.steps = 0
 		b.recoverAfter(now, left+consts.Period)
 		b.save(left)
@@ -69,6 +73,7 @@ func (b *bucket) learn(r refusal, log *zerolog.Logger) {
 	if pause > 0 {
 		b.pause.Pause("", pause) // for the other processes
 	}
+	b.cappedPause.Pause("", max(min(left, maxCappedPause), r.atLeast))
 	if stated > 0 && log != nil {
 		log.Warn().Str("limit", b.name).Stringer("pause", pause).Int64("holding_to", held).Int64("of", stated).
 			Bool("firewall", r.firewall).Msg("the venue throttled a request, so its limit is paused and slowed")

@@ -13,7 +13,7 @@ import (
 // TryRead is [Account.Read] without the wait.
 func (a *Account) TryRead(ctx context.Context, endpoint consts.Endpoint, p Priority) (Permit, error) {
 	classes := a.classes.Load()
-	return classes.read.at(p).admitHTTP(ctx, Permit{}, classes.cost(endpoint), false)
+	return classes.read.at(p).admitHTTP(ctx, classes.cost(endpoint), false)
 }
 
 // ReadDelay returns the least time that [Account.Read] would wait, counting those in the queue, or

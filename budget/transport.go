@@ -104,6 +104,6 @@ func (t *transport) admit(req *http.Request) (*Permit, error) {
 	if wire.TokenIn(req.Header, req.URL.Query()) == "" {
 		c, cost = classes.tokenless.at(p), max(cost, t.account.budget.anonymous.classes.Load().cost(endpoint))
 	}
-	permit, err := c.admitHTTP(ctx, Permit{ignoresLearned: p >= Cancel}, cost, true)
+	permit, err := c.admitHTTP(ctx, cost, true)
 	return &permit, err
 }

@@ -134,3 +134,19 @@ func TestDueKeepalivesDoNotWaitForTheOfflineAllowance(t *testing.T) {
 		}
 	})
 }
+
+func TestAHaltsReadsWaitFourSecondsAtMostUnlessTheyWereToldToWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Premium)
+		for range 6 {
+			refuseRead(t, a, throttle("Too Many Requests!"))
+		}
+		require.Equal(t, 4*time.Second, reading(a, consts.Tx, budget.Cancel).waits(t).Truncate(time.Second))
+		require.Greater(t, reading(a, consts.Tx, budget.Protective).waits(t), 19*time.Second, "0.75 s has doubled five times")
+
+		refusal := throttle("Too Many Requests!")
+		refusal.RetryAfter = 30 * time.Second
+		refuseRead(t, a, refusal)
+		require.Equal(t, 30*time.Second, reading(a, consts.Tx, budget.Cancel).waits(t).Truncate(time.Second))
+	})
+}

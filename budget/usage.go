@@ -32,7 +32,7 @@ func (b *Budget) Usage() []Usage {
 				Name:    bucket.name,
 				Used:    (bucket.used(now) + shown - 1) / shown,
 				Limit:   bucket.learned.limit / shown,
-				Waiting: status[bucket.pause.Name()].Waiting + status[bucket.briefPause.Name()].Waiting,
+				Waiting: status[bucket.pause.Name()].Waiting + status[bucket.briefPause.Name()].Waiting + status[bucket.cappedPause.Name()].Waiting,
 				Paused:  max(bucket.cooldown.Delay(now, ratelimit.Charge{}), b.ban.Delay(now, ratelimit.Charge{})),
 			}
 			u.Paused = max(u.Paused, b.disk.paused(firewallName), b.disk.paused(bucket.pause.Name()))

@@ -118,7 +118,9 @@ func (t table) add(name string, kind ratelimit.Kind, paused time.Duration) (r *r
 	if !counts && paused == 0 {
 		return nil, false
 	}
-	name = strings.TrimSuffix(strings.TrimSuffix(name, "/pause"), "/brief-pause")
+	for _, suffix := range [...]string{"/pause", "/brief-pause", "/capped-pause"} {
+		name = strings.TrimSuffix(name, suffix)
+	}
 	if t[name] == nil {
 		t[name] = new(row)
 	}

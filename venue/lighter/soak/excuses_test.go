@@ -70,6 +70,10 @@ var (
 		toHalt | toSettle, "While any other fault acts on the trader's requests or streams",
 		"Both times run from the last fault, since they need the venue's answers",
 	}
+	readsPaused = &excuse{
+		toSettle, "While reads wait out a pause that doubles with each throttle",
+		"A refused read can earn a ban, which would stop cancels over HTTP",
+	}
 	quietSocket = &excuse{
 		toShow | toSettle, "For up to a minute after a quiet socket goes half-open or slow, until a transaction is executed",
 		"Silence is no evidence there, and pings are rationed",
@@ -81,7 +85,7 @@ var (
 
 	excuses = []*excuse{
 		sendFailed, sequencing, noWay, throttled, nonceUnknown, slowStore, reserveSpent, minuteFull, quotaSpent,
-		otherFault, quietSocket, earlierClient,
+		otherFault, readsPaused, quietSocket, earlierClient,
 	}
 )
 
@@ -128,6 +132,8 @@ func (e *excuse) promises() string {
 		return "`Halt`, ended handles"
 	case e.stops&toShow != 0:
 		return "Current"
+	case e.stops == toSettle:
+		return "Ended handles"
 	case e.stops&toSettle != 0:
 		return "Armed, ended handles"
 	}

@@ -45,8 +45,8 @@ type refusals struct {
 // one burst, and a client may draw only as many bursts as it needs to learn.
 type allowed struct {
 	reasons []sim.Reason
-	code    int  // if it has no reasons
-	urgent  bool // only for cancels, heartbeats and exits
+	code    int                    // if it has no reasons
+	only    func(sim.Arrival) bool // if set, the requests that it is for
 	until   time.Time
 	key     int
 	settles time.Time // for wrong nonces: a send that is accepted after this ends it
@@ -90,12 +90,14 @@ func (r *refusals) allow(a allowed) {
 // even at its old figure. No client can see the debt or avoid it, since a cancel must be tried
 // every 3 s. There the refusals may go on, at the same pace, until a minute passes without one.
 func (j *judge) allowLowerLimit(reasons []sim.Reason, d time.Duration) {
-	urgent := allowed{reasons: reasons, urgent: true, until: time.Now().Add(d), bursts: int(d/throttlePause) + 1}
+	urgent := allowed{reasons: reasons, only: j.urgent, until: time.Now().Add(d), bursts: int(d/throttlePause) + 1}
+	reads := allowed{reasons: reasons, only: j.urgentRead, until: urgent.until, bursts: int(d/urgentReadPause) + 1}
 	other := allowed{reasons: reasons, until: urgent.until, bursts: 8} // its pauses double from 0.75 s, so two minutes have room for eight
 	if j.setup.Limits.ChargeRefused && j.setup.Algorithm == sim.TokenBucket {
-		urgent.renews, other.renews = throttlePause, time.Minute
+		urgent.renews, reads.renews, other.renews = throttlePause, urgentReadPause, time.Minute
 	}
 	j.refusals.allow(urgent)
+	j.refusals.allow(reads)
 	j.refusals.allow(other)
 }
 
@@ -273,7 +275,7 @@ func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 		switch {
 		case !slices.Contains(e.reasons, a.Refused) && (e.code == 0 || e.code != a.Code) || a.At.After(e.until):
 		case e.key != anyKey && (len(a.Txs) == 0 || e.key != a.Txs[0].Key):
-		case e.urgent && !j.urgent(a):
+		case e.only != nil && !e.only(a):
 		case blameless || a.At.Sub(e.latest) <= j.underWay():
 			return true
 		case e.bursts > 0 && spare == nil:
@@ -301,6 +303,11 @@ func (j *judge) urgent(a sim.Arrival) bool {
 		r := j.requestOf(t)
 		return r == nil || r.reduceOnly
 	})
+}
+
+// urgentRead reports whether a read may be one that a halt, or the start of a client, has to wait for.
+func (j *judge) urgentRead(a sim.Arrival) bool {
+	return a.Kind == sim.Read && (len(j.out.halts) > 0 || j.trader().closed())
 }
 
 // tokenUnknown reports whether a request can have taken its token before word came that it was

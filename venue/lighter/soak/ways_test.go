@@ -22,6 +22,7 @@ const (
 	anySocket = 0
 
 	throttlePause    = 2 * time.Second
+	urgentReadPause  = 4 * time.Second
 	answerTimeout    = 10 * time.Second              // for which a client takes an unanswered request to be on its way
 	unansweredCounts = time.Minute + 2*answerTimeout // the wait for its answer, that time, and the limit's minute
 
@@ -193,21 +194,23 @@ func (j *judge) countSpend(a sim.Arrival, faulty bool, held time.Duration) {
 }
 
 // pause excuses the wait after a throttle. A cancel's is brief. That of other requests is the minute
-// that the venue names, or else a second that doubles on repeats.
+// that the venue names, or else a second that doubles on repeats, which for a halt's reads stops at four.
 func (j *judge) pause(a sim.Arrival) {
 	ofSends := a.Kind == sim.Send || j.tier == sim.Standard
 	recent := slices.DeleteFunc(j.ways.throttles[ofSends], func(at time.Time) bool { return a.At.Sub(at) > 2*time.Minute })
 	j.ways.throttles[ofSends] = append(recent, a.At)
 	d := min(time.Second<<min(len(recent), 6), time.Minute)
+	ofHalt := min(d, urgentReadPause)
 	if a.Kind == sim.Send && a.Refused != sim.Hook {
-		d = time.Minute
+		d, ofHalt = time.Minute, time.Minute
 	}
-	d += a.Fault.Delay
-	if j.excuse(otherFault, d); ofSends {
+	j.excuse(otherFault, ofHalt+a.Fault.Delay)
+	j.excuse(readsPaused, d+a.Fault.Delay)
+	if ofSends {
 		j.excuse(throttled, throttlePause+a.Fault.Delay)
 	}
 	if len(j.ways.foreign) > 0 {
-		j.excuse(nonceUnknown, d)
+		j.excuse(nonceUnknown, d+a.Fault.Delay)
 	}
 }
 
