@@ -176,3 +176,13 @@ func TestTheAccountsOrderCapGoesToTheBestLevels(t *testing.T) {
 		assert.NoError(d, d.Close())
 	})
 }
+
+func TestQuotaThatASubAccountEarnsIsFound(t *testing.T) {
+	onDesk(t, sim.Account{Tier: sim.Plus, VolumeQuota: 30}, func(d *desk) {
+		d.keep(time.Minute, d.ladder(mid, 1, lot)...)
+		d.venue.SetVolumeQuota(account, 1e6)
+		ladder := d.ladder(mid, 10, lot)
+		d.keep(90*time.Second, ladder...)
+		d.rests(ladder...)
+	})
+}
