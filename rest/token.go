@@ -25,6 +25,7 @@ type MintFunc = func(deadline time.Time) (string, error)
 const (
 	tokenLife    = consts.MaxTokenLife - time.Hour // the hour allows for a clock ahead of the venue's
 	tokenReuse   = 10 * time.Minute                // short, since a subscription outlives the call that got its token
+	mintPatience = time.Second                     // before the next key is asked too
 	syncInterval = 30 * time.Second                // a revoked key must not cost a read for every refused subscribe
 )
 
@@ -34,10 +35,15 @@ type clockKey struct{}
 // RenewTokens returns a [TokenFunc] that mints a token that lasts seven hours, and shares it for
 // ten minutes or until it is refused. Deadlines are by the venue's clock once a [Client] has called it.
 //
-// Give it a mint for each API key. It keeps to one until that fails or its token is refused, and
-// then moves to the next. While all fail, the last token serves out its life.
+// Give it a mint for each API key. It keeps to one until that fails, takes over a second or has its
+// token refused, and then moves to the next. While all fail, the last token serves out its life. A mint
+// runs on a goroutine of its own, which nothing waits for if the mint hangs.
 func RenewTokens(first MintFunc, others ...MintFunc) TokenFunc {
-	r := &renewer{turn: make(chan struct{}, 1), mints: append([]MintFunc{first}, others...), clock: new(clock.Clock)}
+	mints := append([]MintFunc{first}, others...)
+	r := &renewer{
+		turn: make(chan struct{}, 1), mints: mints, clock: new(clock.Clock),
+		busy: make([]bool, len(mints)), results: make(chan minting, len(mints)),
+	}
 	return r.get
 }
 
@@ -48,6 +54,17 @@ type renewer struct {
 	clock  *clock.Clock
 	token  string
 	minted time.Time
+
+	busy    []bool // by mint: its result has yet to be taken
+	results chan minting
+}
+
+// minting is the result of one call of a mint.
+type minting struct {
+	key   int
+	at    time.Time
+	token string
+	err   error
 }
 
 func (r *renewer) get(ctx context.Context, refused string) (string, error) {
@@ -75,19 +92,35 @@ func (r *renewer) get(ctx context.Context, refused string) (string, error) {
 		r.token = ""
 	}
 
-	var failure error
-	for range r.mints {
-		fresh, err := r.mints[r.key](now.Add(tokenLife))
-		if err == nil {
-			r.token, r.minted = fresh, now
-			return fresh, nil
-		}
-		failure, r.key = cmp.Or(failure, err), (r.key+1)%len(r.mints)
-	}
-	if r.token == "" {
-		return "", fmt.Errorf("minting an auth token: %w", failure)
+	if err := r.mint(ctx, now); r.token == "" {
+		return "", fmt.Errorf("minting an auth token: %w", err)
 	}
 	return r.token, nil
+}
+
+// mint asks the keys in turn, and keeps the first token that comes.
+func (r *renewer) mint(ctx context.Context, now time.Time) (failure error) {
+	for asked := 0; asked < len(r.mints) || r.token == "" && slices.Contains(r.busy, true); asked++ {
+		if key := (r.key + asked) % len(r.mints); asked < len(r.mints) && !r.busy[key] {
+			r.busy[key] = true
+			go func() {
+				token, err := r.mints[key](now.Add(tokenLife))
+				r.results <- minting{key, now, token, err}
+			}()
+		}
+		select {
+		case m := <-r.results:
+			r.busy[m.key], failure = false, cmp.Or(failure, m.err)
+			if m.err == nil {
+				r.key, r.token, r.minted = m.key, m.token, m.at
+				return nil
+			}
+		case <-time.After(mintPatience):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return failure
 }
 
 // Token is the client's [TokenFunc], for a feed to use. A socket's refusal states no time, so

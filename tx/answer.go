@@ -72,6 +72,7 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 			delete(k.t.cancels.closedMarkets, a.market)
 			k.fillers = backoff{}
 		}
+	case f.unsigned:
 	case backlogged(err), errors.Is(err, model.ErrNotSent) && !f.socketDied():
 		k.pause.try(now, tick, time.Second)
 		// Trying costs little or nothing, and must not slow what follows once it works again.
@@ -148,7 +149,7 @@ func (f *flight) notAccepted(j *job, answer nonce.Answer, err error) {
 	case answer == nonce.Silence || transient(err):
 		again = j.role.repeatable() && !j.batch || errors.Is(err, model.ErrBadToken)
 	case !refused: // it was never written
-		again = j.role.repeatable() || f.socketDied()
+		again = j.role.repeatable() || f.unsigned || f.socketDied()
 	case wrongKey(err):
 		again = j.tries < len(t.keys)
 	case len(f.jobs) > 1: // the fault of some member, so each goes alone

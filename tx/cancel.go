@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -181,6 +182,20 @@ func (o *Order) precedes(later *attempt) bool {
 	return !p.sending() && !slices.ContainsFunc(p.attempts, func(at *attempt) bool {
 		return !at.Fate.DidNothing() && !at.key.revoked && (at.key != later.key || at.Nonce > later.Nonce)
 	})
+}
+
+// cancelInstead cancels the orders of the modifies with OrCancel, among requests that cannot be queued.
+// It returns the cause, which then matches [ErrBecameCancel] too.
+func (t *Trader) cancelInstead(requests []Request, cause error) error {
+	err := cause
+	for _, r := range requests {
+		if m, ok := r.(ModifyRequest); ok && m.change.orCancel && !t.closed && t.checkOwn(m.order) == nil && !m.order.over() {
+			m.order.sendCancel(goalCancel)
+			t.queue.dispatch()
+			err = fmt.Errorf("%w; %w", cause, ErrBecameCancel)
+		}
+	}
+	return err
 }
 
 // wantRepriced sets the goal of an order that has a new modify. A run of modifies that replace each

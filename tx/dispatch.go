@@ -43,10 +43,10 @@ func (c choice) fits(asked choice) bool {
 	return c.job != nil && c.job.sharesPermit(asked.job) && c.via == asked.via
 }
 
-// sendInline sends a new job on its caller's goroutine, if it can leave at once and no signer can
-// hold the caller past its context. Otherwise the lane's sender will.
+// sendInline sends a new job on its caller's goroutine, if it can leave at once.
+// Otherwise the lane's sender will.
 func (q *queue) sendInline(ctx context.Context, j *job) {
-	if s := &q.senders[j.lane]; !s.busy && j.state == jobQueued && q.len() == 1 && !slices.ContainsFunc(q.t.keys, (*key).customSigner) {
+	if s := &q.senders[j.lane]; !s.busy && j.state == jobQueued && q.len() == 1 {
 		s.busy = true
 		q.t.running.Add(1)
 		q.sendNext(ctx, j.lane, false)
@@ -100,11 +100,7 @@ func (q *queue) sendNext(ctx context.Context, l lane, wait bool) bool {
 		permit.Rollback()
 		return true
 	}
-	if f := newFlight(c, q.gather(c), permit); c.key.customSigner() {
-		q.t.spawn(f.transmit) // so that a signer that hangs holds up only its own key
-	} else {
-		f.transmit()
-	}
+	newFlight(c, q.gather(c), permit).transmit()
 	return true
 }
 
@@ -227,7 +223,7 @@ func (q *queue) gather(c choice) []*job {
 		return j.batchable && j.types[0] != consts.TxCancelAll && (j.refusal == nil || transient(j.refusal))
 	}
 	waiting := q.jobs[first.lane]
-	if len(waiting) == 1 || c.via != budget.Socket || !k.open() || !account.Tier().HighVolume() || !joins(first) {
+	if len(waiting) == 1 || c.via != budget.Socket || !k.open() || k.signsSlowly || !account.Tier().HighVolume() || !joins(first) {
 		return jobs
 	}
 	units, _ := account.Volume().Allowance(first.lane.priority())

@@ -173,3 +173,40 @@ func TestTheLeastAmountsBindEveryOrderThatRests(t *testing.T) {
 		fails(t, err, model.ErrNotSent, tx.ErrInvalid)
 	})
 }
+
+func TestCancellingAnEntryNeverMovesItBackTowardsTheMarket(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		entry, _ := d.bracket()
+		d.silence("account_all_orders")
+		for _, price := range []string{"2310", "2330"} {
+			_, err := d.Modify(d.ctx, tx.Modify(entry, dec("1"), dec(price)))
+			require.NoError(t, err)
+		}
+		d.venue.SetPrice(int(d.eth.ID), 235_000)
+		d.done(d.Cancel(d.ctx, entry))
+		require.Empty(t, d.venue.Fills(account))
+	})
+}
+
+func TestABatchCancelsAnEntryWithoutVolumeQuota(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		entry, _ := d.bracket()
+		d.Budget.Volume().Set(0)
+		actions, err := d.Batch(d.ctx, tx.Cancel(entry))
+		require.NoError(t, err)
+		d.done(actions[0], nil)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestCloseNamesAnEntryThatABatchHasOnlyCutDown(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		entry, _ := d.bracket()
+		time.Sleep(10 * time.Millisecond) // so that the answer comes before the trader's next look at its goals
+		_, err := d.Batch(d.ctx, tx.Cancel(entry))
+		require.NoError(t, err)
+		var unsent *tx.UnsentCancelsError
+		require.ErrorAs(t, d.Close(), &unsent)
+		require.Equal(t, []*tx.Order{entry}, unsent.Orders)
+	})
+}

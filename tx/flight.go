@@ -1,6 +1,7 @@
 package tx
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -26,7 +27,7 @@ type flight struct {
 	offset   time.Duration // of the venue's clock, when it was made
 	permit   budget.Permit
 	volume   budget.VolumeClaim
-	deadline time.Time // by which it must be signed, if there is one
+	unsigned bool // a custom signer is still at work on it
 	written  time.Time
 	suspect  time.Time // when a refusal without an id came that may have been its answer
 }
@@ -47,7 +48,7 @@ func (f *flight) timedOut(now time.Time) bool {
 func newFlight(c choice, jobs []*job, permit budget.Permit) *flight {
 	k, t := c.key, c.key.t
 	now, venueNow := time.Now(), t.clock.Now()
-	f := &flight{jobs: jobs, key: k, socket: t.link.socketFor(c.via), offset: t.clock.Offset(), permit: permit, written: now, deadline: jobs[0].deadline}
+	f := &flight{jobs: jobs, key: k, socket: t.link.socketFor(c.via), offset: t.clock.Offset(), permit: permit, written: now}
 	n, volume := 0, int64(0)
 	for _, j := range jobs {
 		t.queue.remove(j)
@@ -111,40 +112,45 @@ func (a *Action) leave(at *attempt) {
 func (f *flight) transmit() {
 	t := f.key.t
 	t.link.expect(f)
+	if f.key.customSigner() {
+		f.unsigned = true
+		t.spawn(f.transmitCustom)
+		return
+	}
 	var err error
 	t.unlocked(func() {
-		var signed []rest.Signed
-		if signed, err = f.sign(); err == nil {
+		signed := make([]rest.Signed, len(f.txs))
+		for i := 0; i < len(signed) && err == nil; i++ {
+			signed[i], err = f.sign(i)
+		}
+		if err == nil {
 			err = t.link.send(f, signed)
 		}
 	})
+	f.transmitted(err)
+}
+
+// transmitted frees the flight's key, and takes in the result of signing and writing.
+func (f *flight) transmitted(err error) {
 	f.key.signing, f.written = false, time.Now()
-	for i := range f.attempts {
-		if line := &f.attempts[i].action.timeline; !errors.Is(err, model.ErrNotSent) {
-			line.Written = f.written
-			if !line.Accepted.IsZero() { // the answer came before the lock did
-				line.Written = line.Accepted
-			}
-		}
-	}
 	if err != nil {
-		f.settle(model.Receipt{}, err)
+		defer f.settle(model.Receipt{}, err)
+	}
+	if errors.Is(err, model.ErrNotSent) {
+		return
+	}
+	for i := range f.attempts {
+		line := &f.attempts[i].action.timeline
+		line.Written = cmp.Or(line.Accepted, f.written) // the answer may have come before the lock did
 	}
 }
 
-// sign returns the signed transactions. The lock is not held.
-func (f *flight) sign() ([]rest.Signed, error) {
+// sign signs one of the flight's transactions. The lock is not held.
+func (f *flight) sign(i int) (rest.Signed, error) {
 	const usualSize = 512
-	signed := make([]rest.Signed, len(f.txs))
-	for i := range f.txs {
-		signature, err := f.key.Signer.Sign(f.attempts[i].hash) // which changes only once it is answered
-		if err == nil && f.key.customSigner() && !f.deadline.IsZero() && time.Now().After(f.deadline) {
-			err = errLate
-		}
-		if err != nil {
-			return nil, model.NotSent(fmt.Errorf("signing with key %d: %w", f.key.Index, err))
-		}
-		signed[i] = rest.Signed{Type: f.txs[i].Type(), Info: f.txs[i].AppendInfo(make([]byte, 0, usualSize), signature)}
+	signature, err := f.key.Signer.Sign(f.attempts[i].hash) // which changes only once it is answered
+	if err != nil {
+		return rest.Signed{}, model.NotSent(fmt.Errorf("signing with key %d: %w", f.key.Index, err))
 	}
-	return signed, nil
+	return rest.Signed{Type: f.txs[i].Type(), Info: f.txs[i].AppendInfo(make([]byte, 0, usualSize), signature)}, nil
 }

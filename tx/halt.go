@@ -16,10 +16,20 @@ import (
 // lastTryTime is how long one cancel-all gets on a context that has ended.
 const lastTryTime = time.Second
 
-// halt is the state of getting out. While a call of Halt is under way, every order's goal is to be cancelled.
+// haltMode says which new orders are refused.
+type haltMode uint8
+
+const (
+	haltOff   haltMode = iota
+	haltOn             // until Resume: those that add risk
+	haltFinal          // in Shutdown: those that add risk, and those that would rest
+)
+
+// halt is the state of getting out. While a call of Halt is under way, the goal of each order that
+// blocks it is to be cancelled.
 type halt struct {
 	t     *Trader
-	on    bool // until Resume
+	mode  haltMode
 	calls int
 	began serial // of the latest call
 	signal
@@ -27,10 +37,14 @@ type halt struct {
 
 func (h *halt) underWay() bool { return h.calls > 0 }
 
-func (h *halt) refusesOrders() bool { return h.on || h.underWay() }
+func (h *halt) refusesOrders() bool { return h.mode != haltOff || h.underWay() }
+
+func (h *halt) refuses(j *job) bool {
+	return h.refusesOrders() && j.addsRisk() || h.mode == haltFinal && j.places(func(o *Order) bool { return !o.immediate })
+}
 
 // Halt gets out. It refuses new orders other than reduce-only ones, cancels all, and returns when no
-// order is open or can still land. Positions are left as they are.
+// order is open or can still land, other than the reduce-only ones placed since. Positions are left as they are.
 //
 // If ctx ends first, [Trader.OpenOrders] has what is not confirmed gone, and the trader keeps
 // cancelling it. If ctx has ended already, one cancel-all is still sent, within a second. Trading
@@ -42,7 +56,7 @@ func (t *Trader) Halt(ctx context.Context) error {
 		return fmt.Errorf("tx: halt: %w", err)
 	}
 	h, began := &t.halt, time.Now()
-	h.on, h.calls, h.began = true, h.calls+1, t.nextSerial()
+	h.mode, h.calls, h.began = max(h.mode, haltOn), h.calls+1, t.nextSerial()
 	defer func() { h.calls-- }()
 	for {
 		if err := h.clearBook(ctx); err != nil {
@@ -62,10 +76,12 @@ func (h *halt) clearBook(ctx context.Context) error {
 	t := h.t
 	began, round := time.Now(), t.nextSerial()
 	t.queue.withdrawAll(model.AllMarkets, ErrHalted)
-	for o := range t.orders.open {
+	for _, o := range t.orders.list(func(*Order) bool { return true }) {
 		o.lookups = backoff{}
 		if o.blocksHalt() {
 			o.goal = goalCancel
+			// An exit that would rest could only be cancelled. One that would not is still worth sending.
+			t.queue.withdraw(o, ErrHalted, func(j *job) bool { return !j.places(func(o *Order) bool { return o.immediate }) })
 		}
 	}
 	// One that has left and may not have been executed yet will do, as long as no order has followed it.
@@ -123,9 +139,11 @@ func (h *halt) keyIsShared(ctx context.Context, since time.Time) bool {
 	return false
 }
 
-// blocksHalt reports whether a halt waits for the order. It does not for the exits that are sent during it.
+// blocksHalt reports whether a halt waits for the order. It leaves alone the exits that are placed during
+// it, or a bot that replaces its stops would keep it from ending.
 func (o *Order) blocksHalt() bool {
-	return o.phase < life.Gone && (!o.immediate || !o.state.ReduceOnly || o.serial < o.t.halt.began)
+	newExit := o.placed != nil && o.placed.reduces && o.serial > o.t.halt.began
+	return o.phase < life.Gone && !newExit
 }
 
 // knowsEveryOrder reports whether there can be no open order that the trader has never heard of. The
@@ -150,14 +168,18 @@ func (h *halt) knowsEveryOrder(first *Action, began time.Time, round serial) boo
 func (t *Trader) Resume() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.halt.on = false
+	if t.halt.mode == haltOn {
+		t.halt.mode = haltOff
+	}
 }
 
-// Shutdown halts and then closes. If the halt fails, it returns the orders that are not confirmed gone.
+// Shutdown halts and then closes. Meanwhile it refuses even reduce-only orders, if they would rest. If
+// the halt fails, it returns the orders that are not confirmed gone.
 func (t *Trader) Shutdown(ctx context.Context) ([]*Order, error) {
 	if len(t.keys) == 0 {
 		return nil, nil
 	}
+	t.update(func() { t.halt.mode = haltFinal })
 	err := t.Halt(ctx)
 	_ = t.Close() // its cancels are for orders that are gone, or that are returned here
 	if err != nil {

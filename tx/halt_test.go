@@ -290,3 +290,44 @@ func TestAHaltThatDragsOnLeavesTheBudgetAlone(t *testing.T) {
 		require.LessOrEqual(t, len(d.arrivals(late, sim.Send)), 5)
 	})
 }
+
+// keepStop places a stop again whenever it ends, until that is refused.
+func (d *desk) keepStop() {
+	for {
+		o, err := d.Place(d.ctx, d.stop())
+		if err != nil {
+			return
+		}
+		_, _ = o.Wait(d.ctx)
+	}
+}
+
+func TestStopsThatAreReplacedDuringAHaltStayAndDoNotProlongIt(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.final(d.place(d.buy()))
+		halt := start(func() (bool, error) { return true, d.Halt(d.within(time.Second)) })
+		for range 8 {
+			go d.keepStop()
+		}
+		require.NoError(t, halt.result())
+		time.Sleep(time.Second)
+		require.Len(t, d.venue.OpenOrders(account), 8)
+		require.Len(t, d.sent(), 10)
+
+		left, err := d.Shutdown(d.within(time.Second))
+		require.NoError(t, err)
+		require.Empty(t, left)
+		time.Sleep(time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestAHaltWithdrawsAQueuedExitThatWouldRest(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.final(d.place(d.buy()))
+		d.spend(budget.Order)
+		exit := d.startPlace(tx.Limit(d.eth, model.Sell, lot, dec("2600")).ReduceOnly().Within(2 * time.Minute))
+		require.NoError(t, d.Halt(d.within(time.Second)))
+		fails(t, exit.result(), model.ErrNotSent, tx.ErrHalted)
+	})
+}

@@ -84,6 +84,11 @@ func (j *job) addsRisk() bool {
 	return slices.ContainsFunc(j.actions, func(a *Action) bool { return a.role <= roleModify && !a.reduces })
 }
 
+// places reports whether the job places an order that passes a test.
+func (j *job) places(test func(*Order) bool) bool {
+	return slices.ContainsFunc(j.actions, func(a *Action) bool { return slices.ContainsFunc(a.orders, test) })
+}
+
 // volume returns what the job costs in volume quota.
 func (j *job) volume() (units int64) {
 	for _, kind := range j.types {
@@ -129,11 +134,14 @@ func (j *job) send(ctx context.Context) error {
 	return j.unknown(cause)
 }
 
-// abort fails the job if it is queued. If it is in flight it is left to its answer, and will not be sent again.
+// abort fails the job if it has not left. Otherwise it is left to its answer, and will not be sent again.
 func (j *job) abort(why error) {
 	j.aborted = cmp.Or(j.aborted, why)
-	if j.state == jobQueued {
+	switch j.state {
+	case jobQueued:
 		j.fail(why)
+	case jobInFlight:
+		j.flight.recall()
 	}
 }
 

@@ -34,9 +34,10 @@ type key struct {
 	pause    backoff  // after the venue or the network could take nothing
 	scratch  []byte   // for whoever is signing
 
-	revoked  bool
-	signing  bool // a sender is signing and writing with it
-	reserved bool // within one call of choose, for a job that waits for it
+	revoked     bool
+	signing     bool // a sender is signing and writing with it
+	signsSlowly bool // its latest signature took longer than slowSignature
+	reserved    bool // within one call of choose, for a job that waits for it
 
 	search
 }
@@ -62,12 +63,6 @@ func (k *key) stalled(now time.Time) bool {
 }
 
 func (k *key) signs(j *job) bool { return !k.revoked && (j.maker || !k.MakerOnly) }
-
-// customSigner reports whether the key's signer is the user's own, which may take any time.
-func (k *key) customSigner() bool {
-	_, ours := k.Signer.(*sign.Key)
-	return !ours
-}
 
 // hasNonce reports whether the key can give a lane a nonce now. A cancel must not depend on REST, and
 // a wrong nonce does nothing, so the urgent lanes may guess.

@@ -113,6 +113,7 @@ func (l *link) done(f *flight, err error) {
 		if f.jobs[0].state != jobFinished { // if news came sooner by another way, this way is slow and not the network
 			l.roundTrip += (min(took, l.roundTrip+time.Second) - l.roundTrip) / 8
 		}
+	case f.unsigned:
 	case f.socket == nil:
 		l.stalled(f)
 	case errors.Is(err, model.ErrNotSent) && f.socketDied():
@@ -127,6 +128,9 @@ func (l *link) converge(now time.Time) {
 		l.timeOut(f)
 	}
 	for _, f := range l.flights {
+		if f.unsigned && (f.unwanted(now) || f.holdsUpUrgent(now)) {
+			f.recall()
+		}
 		for _, j := range f.jobs {
 			switch {
 			case j.flight != f:

@@ -34,8 +34,7 @@ func (r *reconciler) askOpenOrders(ctx context.Context, now time.Time) {
 	unclear := t.orders.list(func(o *Order) bool {
 		return r.unclear(o, now) && (o.phase < life.Missing && !o.immediate || o.phase == life.Missing && o.searched > o.listed)
 	})
-	neverListed := r.listedAt.IsZero() && t.streams.orders.epoch == 0
-	poll := (len(t.orders.open) > 0 || neverListed) && r.polls(&t.streams.orders, r.triedAt, now)
+	poll := r.polls(&t.streams.orders, r.triedAt, now)
 	if r.lacks(consts.AccountActiveOrders) || len(unclear) == 0 && !poll && !r.droppedAt.After(r.listedAt) {
 		return
 	}

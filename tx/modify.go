@@ -22,6 +22,8 @@ type ModifyRequest struct {
 type change struct {
 	size, price, trigger decimal.Decimal
 	orCancel             bool
+	// passive is the price furthest from trading, of this modify and the earlier ones that the order has yet to show.
+	passive decimal.Decimal
 }
 
 func (c *change) shownBy(o *model.Order) bool {
@@ -49,7 +51,8 @@ func (r ModifyRequest) Within(d time.Duration) ModifyRequest { r.within = d; ret
 
 // OrCancel has the order cancelled if the modify does not take effect in time, for whatever reason,
 // so that the old price does not stay on the book. If that is plain before the call returns, its
-// error matches [ErrBecameCancel]. A newer modify with OrCancel keeps this one's deadline.
+// error matches [ErrBecameCancel]. A newer modify with OrCancel keeps this one's deadline,
+// and one without it calls the cancel off.
 func (r ModifyRequest) OrCancel() ModifyRequest { r.change.orCancel = true; return r }
 
 // OnSelfTrade restates the order's self-trade mode. Without it the order keeps the one that this
@@ -88,12 +91,31 @@ func (r ModifyRequest) prepare(t *Trader) (*Action, error) {
 	if last := o.modified; last != nil && (!last.done || last.succeeded() && !o.shows(last)) { // the state has yet to show it
 		c.size, c.trigger = orElse(c.size, last.change.size), orElse(c.trigger, last.change.trigger)
 	}
+	c.passive = c.price
+	if last := o.unshownModify(); last != nil {
+		c.passive = morePassive(s.Side, c.price, last.change.passive)
+	}
 	a := o.newModify(roleModify, orderLane, m, func() change { return c })
 	a.change, a.within, a.reduces = c, r.within, s.ReduceOnly
 	if r.selfTrade != nil {
 		a.attributes.SelfTrade = *r.selfTrade
 	}
 	return a, a.validate(t, m)
+}
+
+// unshownModify returns the order's latest modify, unless the order's state has shown its effect.
+func (o *Order) unshownModify() *Action {
+	if last := o.modified; last != nil && (!last.succeeded() || !o.shows(last)) {
+		return last
+	}
+	return nil
+}
+
+func morePassive(side model.Side, a, b decimal.Decimal) decimal.Decimal {
+	if side == model.Sell {
+		return decimal.Max(a, b)
+	}
+	return decimal.Min(a, b)
 }
 
 func orElse(d, fallback decimal.Decimal) decimal.Decimal {

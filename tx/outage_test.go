@@ -14,7 +14,6 @@ import (
 
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx"
-	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/venue/lighter"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
@@ -192,28 +191,3 @@ func TestHaltRepeatsWithoutWaitingForAReadThatHangs(t *testing.T) {
 	})
 }
 
-// remote is a signer that takes its time.
-type remote struct {
-	sign.Signer
-	delay atomic.Int64
-}
-
-func (r *remote) Sign(h sign.Hash) (sign.Signature, error) {
-	time.Sleep(time.Duration(r.delay.Load()))
-	return r.Signer.Sign(h)
-}
-
-func TestASlowSignerDoesNotHoldACallPastItsContext(t *testing.T) {
-	signer := new(remote)
-	wrap := func(s sign.Signer) sign.Signer { signer.Signer = s; return signer }
-	trade(t, setup{signer: wrap}, func(t *testing.T, d *desk) {
-		signer.delay.Store(int64(5 * time.Second))
-		placed := start(func() (*tx.Order, error) { return d.Place(d.within(time.Second), d.bid()) })
-		fails(t, placed.result(), model.ErrUnknown)
-		require.Equal(t, time.Second, placed.took)
-		time.Sleep(5 * time.Second)
-		_, err := placed.value.Wait(d.ctx)
-		require.ErrorIs(t, err, tx.ErrExpired, "it is too late to send")
-		require.Empty(t, d.sent())
-	})
-}

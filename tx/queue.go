@@ -184,7 +184,7 @@ func (q *queue) enforceDeadline(j *job) {
 	})
 }
 
-// unsentCancels returns an [*UnsentCancelsError] if a queued job would cancel something.
+// unsentCancels returns an [*UnsentCancelsError] if a cancel has yet to leave.
 func (q *queue) unsentCancels() error {
 	named, markets := map[*Order]bool{}, map[model.MarketID]bool{}
 	for _, j := range slices.Concat(q.jobs[:]...) {
@@ -194,6 +194,11 @@ func (q *queue) unsentCancels() error {
 			} else if a.role == roleCancel || a.change.orCancel {
 				named[a.targets[0]] = true
 			}
+		}
+	}
+	for o := range q.t.orders.open {
+		if o.goal == goalCancel && o.cancel == nil && o.phase.AtRisk() && !o.immediate { // its cancel is due with the next tick
+			named[o] = true
 		}
 	}
 	if len(named)+len(markets) == 0 {

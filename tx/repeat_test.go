@@ -77,6 +77,31 @@ func TestOrCancelOnAContextThatHasEndedCancels(t *testing.T) {
 	})
 }
 
+func TestOrCancelCancelsIfTheModifyOrItsBatchIsInvalid(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		first, second, offTick := d.rest(d.bid()), d.rest(d.bid()), dec("1900.0001")
+		_, err := d.Modify(d.ctx, tx.Modify(first, lot, offTick).OrCancel())
+		fails(t, err, model.ErrNotSent, tx.ErrInvalid, tx.ErrBecameCancel)
+		_, err = d.Batch(d.ctx, tx.Modify(second, lot, dec("1900")).OrCancel(), tx.Limit(d.eth, model.Buy, lot, offTick))
+		fails(t, err, model.ErrNotSent, tx.ErrInvalid, tx.ErrBecameCancel)
+		time.Sleep(time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestAnotherProgramsOrderIsFoundWhileTheStreamsAreDown(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		other := d.connect(account)
+		d.venue.Intercept(noSocket)
+		d.venue.CutSockets()
+		time.Sleep(time.Second)
+		_, err := other.Place(d.ctx, d.bid())
+		require.NoError(t, err)
+		time.Sleep(5 * time.Second)
+		require.Len(t, d.OpenOrders(), 1)
+	})
+}
+
 func TestCancelsThatAClosedMarketRefusesLeaveRoomForOthers(t *testing.T) {
 	venue := sim.Config{Readings: sim.Readings{RefuseClosedCancels: true}}
 	trade(t, setup{venue: venue}, func(t *testing.T, d *desk) {

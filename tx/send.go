@@ -72,7 +72,7 @@ func (t *Trader) send(ctx context.Context, batch bool, requests ...Request) ([]*
 	defer t.mu.Unlock()
 	j, err := t.jobFor(ctx, batch, requests)
 	if err != nil {
-		return nil, model.NotSent(err)
+		return nil, model.NotSent(t.cancelInstead(requests, err))
 	}
 	t.queue.add(j)
 	if err = j.send(ctx); err != nil && !errors.Is(err, model.ErrUnknown) {
@@ -94,10 +94,6 @@ func (t *Trader) usable(ctx context.Context) error {
 
 // jobFor turns requests into a job, or says why it cannot be queued.
 func (t *Trader) jobFor(ctx context.Context, batch bool, requests []Request) (*job, error) {
-	orCancel := func(r Request) bool { m, ok := r.(ModifyRequest); return ok && m.change.orCancel }
-	if slices.ContainsFunc(requests, orCancel) && ctx.Err() != nil { // it must join the queue to fail there
-		ctx = context.WithoutCancel(ctx)
-	}
 	if err := t.usable(ctx); err != nil {
 		return nil, err
 	}
@@ -116,11 +112,14 @@ func (t *Trader) jobFor(ctx context.Context, batch bool, requests []Request) (*j
 		}
 	}
 	j := t.newJob(batch, actions...)
+	if batch && t.cfg.Budget.Volume().Check(j.lane.priority(), j.volume(), batch) != nil {
+		j = t.newJob(batch, withoutTrims(actions)...)
+	}
 	if deadline, ok := ctx.Deadline(); ok {
 		j.leaveBy(deadline)
 	}
 	switch {
-	case t.halt.refusesOrders() && j.addsRisk():
+	case t.halt.refuses(j):
 		return nil, ErrHalted
 	case !slices.ContainsFunc(t.keys, func(k *key) bool { return k.signs(j) }):
 		return nil, fmt.Errorf("%w: every key is maker-only, or was rejected", ErrNoKey)

@@ -85,7 +85,7 @@ func outcomeUnknown(cause error) error { return fmt.Errorf("%w: %w", model.ErrUn
 // unanswered returns the flights that await their answers and pass a test, oldest first.
 func (l *link) unanswered(test func(*flight) bool) (list []*flight) {
 	for _, f := range l.flights {
-		if test(f) {
+		if !f.unsigned && test(f) {
 			list = append(list, f)
 		}
 	}

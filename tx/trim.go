@@ -23,6 +23,9 @@ func (o *Order) needsTrim() bool {
 func (o *Order) newTrim() *Action {
 	m, err := o.t.cfg.Markets.ByID(o.state.Market)
 	price := o.state.Price
+	if last := o.unshownModify(); last != nil { // a price that the order has moved away from could trade at once
+		price = morePassive(o.state.Side, price, last.change.passive)
+	}
 	if err != nil || !price.IsPositive() {
 		return nil
 	}
@@ -56,4 +59,14 @@ func (o *Order) trimLost(now time.Time) bool {
 
 func (o *Order) trimmed() bool {
 	return o.trim != nil && (o.trim.succeeded() || o.state.Size.LessThan(o.untrimmed))
+}
+
+// withoutTrims puts plain cancels in the place of a batch's trims, which would cost volume quota.
+func withoutTrims(actions []*Action) []*Action {
+	for i, a := range actions {
+		if a.role == roleTrim {
+			actions[i] = a.targets[0].newCancel()
+		}
+	}
+	return actions
 }

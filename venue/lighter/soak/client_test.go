@@ -12,6 +12,7 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/sign"
 	"github.com/paceline/paceline/venue/lighter"
 )
 
@@ -62,6 +63,14 @@ func (w *world) configure() {
 	w.config.Feed.Redundant = w.seed%5 < 2
 }
 
+// remoteSigner is a signer of the user's own, which takes long enough for its flights to be recalled.
+type remoteSigner struct{ sign.Signer }
+
+func (s remoteSigner) Sign(h sign.Hash) (sign.Signature, error) {
+	time.Sleep(2 * time.Millisecond)
+	return s.Signer.Sign(h)
+}
+
 // connect opens a trading client, with the keys that have not been revoked.
 func (w *world) connect(ctx context.Context) error {
 	config, revoked := w.config, w.revoked.Load()
@@ -69,6 +78,9 @@ func (w *world) connect(ctx context.Context) error {
 	for _, key := range w.venue.Keys(account) {
 		one, err := lighter.NewCredentials(account, key.Key, key.Secret)
 		require.NoError(w.t, err)
+		if w.seed%7 == 3 {
+			one.Keys[0].Signer = remoteSigner{one.Keys[0].Signer}
+		}
 		if int32(key.Key) != revoked {
 			config.Credentials.Keys = append(config.Credentials.Keys, one.Keys...)
 		}

@@ -1,0 +1,119 @@
+package tx_test
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx"
+	"github.com/paceline/paceline/tx/sign"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+// remote is a signer that takes its time.
+type remote struct {
+	sign.Signer
+	delay atomic.Int64
+}
+
+func (r *remote) Sign(h sign.Hash) (sign.Signature, error) {
+	time.Sleep(time.Duration(r.delay.Load()))
+	return r.Signer.Sign(h)
+}
+
+// tradeRemotely is trade on Premium, with a remote signer for each key. Only the first can be made slow.
+func tradeRemotely(t *testing.T, keys int, test func(d *desk, slow func(time.Duration))) {
+	var signers []*remote
+	wrap := func(s sign.Signer) sign.Signer {
+		signers = append(signers, &remote{Signer: s})
+		return signers[len(signers)-1]
+	}
+	trade(t, setup{tier: sim.Premium, keys: keys, signer: wrap}, func(_ *testing.T, d *desk) {
+		test(d, func(delay time.Duration) { signers[0].delay.Store(int64(delay)) })
+		time.Sleep(time.Duration(signers[0].delay.Swap(0))) // for the calls that hang
+	})
+}
+
+func TestAnOrderThatIsNotSignedInTimeIsNotSent(t *testing.T) {
+	tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+		slow(5 * time.Second)
+		placed := start(func() (*tx.Order, error) { return d.Place(d.within(time.Second), d.bid()) })
+		fails(t, placed.result(), model.ErrNotSent)
+		require.Equal(t, time.Second, placed.took)
+		time.Sleep(5 * time.Second)
+		fails(t, d.startPlace(d.bid().Within(time.Second)).result(), model.ErrNotSent, tx.ErrExpired)
+		slow(0)
+		time.Sleep(5 * time.Second)
+		require.Empty(t, d.sent())
+		d.rest(d.bid())
+		d.neverRefused()
+	})
+}
+
+func TestASignerThatHangsHoldsUpOnlyItsOwnKey(t *testing.T) {
+	for name, work := range map[string]func(*desk){
+		"heartbeats": func(d *desk) {
+			for range 600 {
+				require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+				time.Sleep(time.Second)
+			}
+		},
+		"a halt behind an order": func(d *desk) {
+			placed := d.startPlace(d.bid())
+			require.NoError(t, d.Halt(d.within(time.Second)))
+			fails(t, placed.result(), model.ErrNotSent, tx.ErrHalted)
+		},
+		"orders after a halt": func(d *desk) {
+			require.NoError(t, d.Halt(d.within(3*time.Second)))
+			d.Resume()
+			d.rest(d.bid())
+		},
+		"tokens": func(d *desk) {
+			time.Sleep(10 * time.Minute)
+			d.feedSocket().Cut()
+			time.Sleep(10 * time.Second)
+			require.False(t, d.Stale())
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tradeRemotely(t, 2, func(d *desk, slow func(time.Duration)) {
+				slow(time.Hour)
+				work(d)
+			})
+		})
+	}
+}
+
+func TestACancelDoesNotWaitForASlowSignersBatch(t *testing.T) {
+	for name, load := range map[string]func(*desk) *call[[]*tx.Action]{
+		"the caller's": func(d *desk) *call[[]*tx.Action] {
+			orders := slices.Repeat([]tx.Request{d.bid().Within(time.Minute)}, 50)
+			return start(func() ([]*tx.Action, error) { return d.Batch(d.ctx, orders...) })
+		},
+		"the trader's": func(d *desk) *call[[]*tx.Action] {
+			for range 49 {
+				d.startPlace(d.bid().Within(time.Minute))
+			}
+			return start(func() ([]*tx.Action, error) { return d.Batch(d.ctx, d.bid().Within(time.Minute)) })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+				o := d.rest(d.bid())
+				slow(300 * time.Millisecond)
+				last := load(d)
+				time.Sleep(time.Second)
+				_, err := d.Cancel(d.within(time.Second), o)
+				require.NoError(t, err)
+				require.NoError(t, last.result())
+				time.Sleep(time.Second)
+				require.Len(t, d.venue.OpenOrders(account), 50)
+				d.neverRefused()
+			})
+		})
+	}
+}
