@@ -22,6 +22,8 @@ const (
 	otherShare = 1.0 / 7
 	// spareQuota is the volume quota that is left for others.
 	spareQuota = 50
+	// longestCheckWait bounds the time between two sends that are paid for only to learn the balance.
+	longestCheckWait = 4 * time.Hour
 	// openingQuota is the balance that is assumed for as long as the venue states none.
 	openingQuota = 1000
 	// window is how long a send counts: the venue's period, and the wait for the answer.
@@ -37,6 +39,9 @@ type pace struct {
 	// earned says that an order has filled since a send was last paid for. Only the reply to a paid
 	// send is sure to state the balance, so then one may go even if the last balance would not allow it.
 	earned atomic.Bool
+	// Fills elsewhere on the address earn quota too, so one also goes at times, each twice as long after the last.
+	checkAt   time.Time
+	checkWait time.Duration
 
 	now        time.Time
 	highVolume bool
@@ -114,6 +119,21 @@ func (p *pace) reserve() int {
 	return int(p.leastSpare()) + int(extra)
 }
 
+// checksBalance reports whether a send should be paid for now, though it is not due, to learn the balance.
+func (p *pace) checksBalance() bool {
+	earned, volume := p.earned.Swap(false), p.budget.Volume()
+	if p.rate >= 1/consts.FreeTxInterval.Seconds() {
+		p.checkWait = 0
+		return false
+	}
+	if balance, _ := volume.Balance(); balance == 0 || !volume.Outdated() || p.now.Before(p.checkAt) {
+		return earned
+	}
+	p.checkWait = min(max(2*p.checkWait, time.Minute), longestCheckWait)
+	p.checkAt = p.now.Add(p.checkWait)
+	return true
+}
+
 // urgent is the gain of a change that has to go, if the budget has any room for it.
 var urgent = math.Inf(1)
 
@@ -134,7 +154,7 @@ func (p *pace) take(gain float64) bool {
 		return false
 	case p.free:
 		p.free = false
-	case p.units > 0 && (p.earned.Swap(false) && p.rate < 1/consts.FreeTxInterval.Seconds() || due):
+	case p.units > 0 && (p.checksBalance() || due):
 		p.units--
 		p.ahead++
 	default:

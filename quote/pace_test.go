@@ -178,11 +178,14 @@ func TestTheAccountsOrderCapGoesToTheBestLevels(t *testing.T) {
 }
 
 func TestQuotaThatASubAccountEarnsIsFound(t *testing.T) {
-	onDesk(t, sim.Account{Tier: sim.Plus, VolumeQuota: 30}, func(d *desk) {
-		d.keep(time.Minute, d.ladder(mid, 1, lot)...)
-		d.venue.SetVolumeQuota(account, 1e6)
-		ladder := d.ladder(mid, 10, lot)
-		d.keep(90*time.Second, ladder...)
-		d.rests(ladder...)
-	})
+	for _, unreadable := range []bool{false, true} {
+		setup := sim.Config{Accounts: []sim.Account{{Tier: sim.Plus, VolumeQuota: 30}}, Readings: sim.Readings{NoQuotaInLimits: unreadable}}
+		onVenue(t, setup, quote.Config{}, func(d *desk) {
+			d.keep(time.Minute, d.ladder(mid, 1, lot)...)
+			d.venue.SetVolumeQuota(account, 1e6)
+			ladder := d.ladder(mid, 10, lot)
+			d.keep(90*time.Second, ladder...)
+			d.rests(ladder...)
+		})
+	}
 }
