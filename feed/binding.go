@@ -170,7 +170,10 @@ func (f *Feed) answered(b *binding, err error) {
 			b.timedOutAt = time.Now()
 			b.conn.ws.Probe()
 		}
-		b.subscribed = b.subscribed && code == 0
+		// A refusal says nothing of an earlier subscribe that had no answer, unless the socket is full.
+		if code != 0 && (b.timedOutAt.IsZero() || code == consts.CodeTooManySubscriptions) {
+			b.subscribed = false
+		}
 		f.retrySubscribe(c, err)
 	}
 	f.reconcile(c.sub)

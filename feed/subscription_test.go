@@ -136,6 +136,25 @@ func TestLostSnapshotIsFetchedAgain(t *testing.T) {
 	})
 }
 
+func TestASubscribeWithoutAnAnswerIsUndoneThoughTheNextWasRefused(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		r.Book(r.markets[1]) // keeps the socket open
+		r.untilLive(1, 15*time.Second)
+		faults := []sim.Fault{{LoseReply: true}}
+		r.venue.Intercept(func(req sim.Request) (fault sim.Fault) {
+			if req.Kind == sim.Subscribe {
+				fault, faults = faults[0], []sim.Fault{{Code: 29500, Message: "internal server error"}}
+			}
+			return fault
+		})
+		book := r.Book(r.markets[0])
+		pass(10 * time.Minute) // at first, a refusal that names no channel is taken for the late answer
+		book.Close()
+		pass(5 * time.Second)
+		assert.Len(t, r.venue.Sockets()[0].Channels(), 1)
+	})
+}
+
 func TestSnapshotAfterItsDeadlineStillCounts(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		r.venue.FailNext(sim.Subscribe, 1, sim.Fault{Delay: 15 * time.Second})
