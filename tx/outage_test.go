@@ -190,4 +190,3 @@ func TestHaltRepeatsWithoutWaitingForAReadThatHangs(t *testing.T) {
 		require.Empty(t, d.venue.OpenOrders(account))
 	})
 }
-

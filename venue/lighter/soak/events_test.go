@@ -74,6 +74,7 @@ func (w *weather) blackout(r *rand.Rand, _ *sim.Socket) {
 func (w *weather) unplug(d time.Duration) {
 	w.begin("no network", d, func(j *judge) {
 		j.loseSocket(anySocket, 0)
+		j.ways.unplugged = time.Now()
 		if time.Since(j.refusals.listedAt) <= j.oneWay { // that answer is lost too
 			j.refusals.listedMakerKeys = false
 		}

@@ -37,6 +37,7 @@ type ways struct {
 	deaf       map[int]time.Time    // sockets that the venue does not read, and until when
 	banned     time.Time            // until when
 	lostAt     time.Time            // when one for sends last died
+	unplugged  time.Time            // when the network last went down
 	readsFail  time.Time            // until when
 	foreign    map[int]time.Time    // keys whose nonce the client has yet to learn, and until when others move it
 	throttles  map[bool][]time.Time // the recent ones, by whether sends share the limit
@@ -171,7 +172,7 @@ func (j *judge) countSpend(a sim.Arrival, faulty bool, held time.Duration) {
 		return
 	}
 	s := spend{at: a.At, until: a.At.Add(time.Minute + j.oneWay), weight: requestWeight, txs: len(a.Txs), doubtful: held > 0 || a.Kind == sim.Read && a.Token == ""}
-	if faulty || a.Socket != 0 && a.At.Equal(j.ways.lostAt) { // its answer dies with the socket
+	if faulty || a.Socket != 0 && a.At.Equal(j.ways.lostAt) || a.At.Sub(j.ways.unplugged) <= j.oneWay { // its answer dies with the connection
 		s.until = a.At.Add(unansweredCounts)
 	} else if a.Kind == sim.Read { // its caller may have given up
 		s.until = s.until.Add(answerTimeout)
