@@ -143,13 +143,13 @@ func TestASubscribeWithoutAnAnswerIsUndoneThoughTheNextWasRefused(t *testing.T) 
 		faults := []sim.Fault{{LoseReply: true}}
 		r.venue.Intercept(func(req sim.Request) (fault sim.Fault) {
 			if req.Kind == sim.Subscribe {
-				fault, faults = faults[0], []sim.Fault{{Code: 29500, Message: "internal server error"}}
+				fault, faults = faults[0], []sim.Fault{{Code: 20013, Message: "invalid auth: expired token: account_tx:100"}}
 			}
 			return fault
 		})
-		book := r.Book(r.markets[0])
-		pass(10 * time.Minute) // at first, a refusal that names no channel is taken for the late answer
-		book.Close()
+		txs := r.Txs(100)
+		pass(30 * time.Second)
+		txs.Close()
 		pass(5 * time.Second)
 		assert.Len(t, r.venue.Sockets()[0].Channels(), 1)
 	})
