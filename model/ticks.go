@@ -96,6 +96,9 @@ func ToTicks(d decimal.Decimal, decimals int, most int64) (int64, error) {
 	case absurd(d):
 		return 0, fmt.Errorf("exponent %d is %w", d.Exponent(), ErrRange)
 	}
+	if ticks, ok := smallTicks(d, decimals); ok && ticks <= most {
+		return ticks, nil
+	}
 	scaled := d.Shift(int32(decimals))
 	if !scaled.IsInteger() {
 		return 0, fmt.Errorf("%s has %w: want at most %d", d, ErrPrecision, decimals)
@@ -105,6 +108,22 @@ func ToTicks(d decimal.Decimal, decimals int, most int64) (int64, error) {
 		return 0, fmt.Errorf("%s is %w: want 0 to %s", d, ErrRange, decimal.New(most, -int32(decimals)))
 	}
 	return ticks.Int64(), nil
+}
+
+// smallTicks is ToTicks without big numbers, for the usual value: not negative, and with few enough digits.
+func smallTicks(d decimal.Decimal, decimals int) (ticks int64, ok bool) {
+	zeros := int(d.Exponent()) + decimals
+	if d.IsNegative() || d.NumDigits()+max(zeros, 0) > maxDigits {
+		return 0, false
+	}
+	ticks = d.CoefficientInt64()
+	for ; zeros > 0; zeros-- {
+		ticks *= 10
+	}
+	for ; zeros < 0 && ticks%10 == 0; zeros++ {
+		ticks /= 10
+	}
+	return ticks, zeros == 0
 }
 
 // PriceTicks returns a price in the market's ticks, exactly, as [ToTicks] does. Zero, which a

@@ -91,6 +91,28 @@ func FuzzParseTicksAgreesWithDecimal(f *testing.F) {
 	})
 }
 
+func FuzzToTicksAgreesWithDecimal(f *testing.F) {
+	for _, coefficient := range []int64{0, 1, -1, 250025, 25002500, 1e17, 1e18 - 1, 1e18, math.MaxInt64} {
+		for _, exponent := range []int8{-20, -4, -3, -2, 0, 1, 16} {
+			f.Add(coefficient, exponent, int64(math.MaxInt64))
+			f.Add(coefficient, exponent, int64(250024))
+		}
+	}
+	f.Fuzz(func(t *testing.T, coefficient int64, exponent int8, most int64) {
+		d := decimal.New(coefficient, int32(exponent))
+		got, err := model.ToTicks(d, 2, most)
+		switch want := d.Shift(2); {
+		case !want.IsInteger():
+			require.ErrorIs(t, err, model.ErrPrecision)
+		case want.IsNegative() || want.GreaterThan(decimal.NewFromInt(most)):
+			require.ErrorIs(t, err, model.ErrRange)
+		default:
+			require.NoError(t, err)
+			require.Equal(t, want.IntPart(), got)
+		}
+	})
+}
+
 func BenchmarkParseTicks(b *testing.B) {
 	text := []byte("2500.25")
 	b.Run("ticks", func(b *testing.B) {
