@@ -131,8 +131,8 @@ func (d *decoder) object(v reflect.Value, l *layout) error {
 	address := unsafe.Pointer(v.UnsafeAddr())
 	for before, m := byte('{'), &l.start; before == '{' || !d.skipByte('}'); before = ',' {
 		var err error
-		if guess := m.next.Load(); d.guessedKey(before, guess) {
-			m = guess
+		if guess, rest := m.next.Load(), d.data[d.at:]; guess != nil && len(rest) > 0 && rest[0] == before && guess.opens(rest[1:]) {
+			m, d.at = guess, d.at+1+len(guess.written)
 		} else if m, err = d.member(before, l, m); err != nil {
 			return err
 		} else if m == nil {

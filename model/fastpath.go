@@ -57,16 +57,6 @@ func kindAt(t reflect.Type, index []int) (kind fieldKind, offset uintptr) {
 	return otherField, 0
 }
 
-// guessedKey moves past a member's key and the byte before it, if exactly those come next.
-func (d *decoder) guessedKey(before byte, m *member) bool {
-	rest := d.data[d.at:]
-	if m == nil || len(rest) <= len(m.written) || rest[0] != before || string(rest[1:1+len(m.written)]) != m.written {
-		return false
-	}
-	d.at += 1 + len(m.written)
-	return true
-}
-
 // fastValue reads a member's value into the struct at object, and reports whether it did.
 func (d *decoder) fastValue(m *member, object unsafe.Pointer) bool {
 	var n number

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/binary"
 	"maps"
 	"reflect"
 	"strings"
@@ -14,6 +15,9 @@ const (
 	maxKeyLength   = 64
 )
 
+// shortKey is how many bytes of a written key fit in two words.
+const shortKey = 16
+
 // A layout is what the decoder knows about one struct type: its fields by key, and the order in
 // which keys came last time. The venue keeps to one order, so the next key can nearly always be
 // guessed, and one comparison then replaces reading it and looking it up. A wrong guess costs only time.
@@ -26,9 +30,10 @@ type layout struct {
 
 // A member is one key of an object.
 type member struct {
-	key     string
-	written string                 // the key with its quotes and colon
-	next    atomic.Pointer[member] // the one that followed it last time
+	key          string
+	written      string                 // the key with its quotes and colon
+	words, masks [2]uint64              // written as little-endian words, and which of their bytes it fills; see [member.opens]
+	next         atomic.Pointer[member] // the one that followed it last time
 
 	index  []int   // of its field; nil if the struct has none for it
 	inner  *layout // of the struct that the field holds, if any
@@ -75,7 +80,23 @@ func buildLayout(t reflect.Type, built map[reflect.Type]*layout) *layout {
 	return l
 }
 
-func newMember(key string) *member { return &member{key: key, written: `"` + key + `":`} }
+func newMember(key string) *member {
+	m := &member{key: key, written: `"` + key + `":`}
+	for i, c := range []byte(m.written[:min(len(m.written), shortKey)]) {
+		m.words[i/8] |= uint64(c) << (i % 8 * 8)
+		m.masks[i/8] |= 0xff << (i % 8 * 8)
+	}
+	return m
+}
+
+// opens reports whether text begins with the member's key. For a short key, two loads are much
+// faster than the call that compares strings.
+func (m *member) opens(text []byte) bool {
+	if n := len(m.written); n > shortKey || len(text) < shortKey {
+		return len(text) >= n && string(text[:n]) == m.written
+	}
+	return (binary.LittleEndian.Uint64(text)&m.masks[0]^m.words[0])|(binary.LittleEndian.Uint64(text[8:])&m.masks[1]^m.words[1]) == 0
+}
 
 // find returns the member for a key, and notes that it followed another.
 func (l *layout) find(key []byte, previous *member) *member {
