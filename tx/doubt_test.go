@@ -1,0 +1,116 @@
+package tx_test
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+func TestATransactionIsFollowedByTheVenuesHashIfThatDiffers(t *testing.T) {
+	hash := regexp.MustCompile(`[0-9a-f]{80}`)
+	trade(t, setup{venue: sim.Config{SequencerDelay: time.Second}}, func(t *testing.T, d *desk) {
+		d.venue.Rewrite(func(sent []byte) []byte {
+			return hash.ReplaceAllFunc(sent, func(h []byte) []byte { return slices.Concat(h[40:], h[:40]) })
+		})
+		a, err := d.SetLeverage(d.ctx, d.eth, 5, model.Cross)
+		d.done(a, err)
+		ours := d.sent()[0].Hash
+		require.Equal(t, ours[40:]+ours[:40], a.Hash())
+		require.Zero(t, d.reads("tx"))
+	})
+}
+
+func TestAWrongNonceThatNothingExplainsLeavesTheOrderUnknown(t *testing.T) {
+	trade(t, setup{hook: bare, client: patient}, func(t *testing.T, d *desk) {
+		var first sync.Once
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			fault := bare(r)
+			if r.Kind == sim.Send {
+				first.Do(func() { fault = sim.Fault{Code: 21104, Message: "invalid nonce", Apply: true} })
+			}
+			return fault
+		})
+		placed := d.startPlace(d.bid())
+		fails(t, placed.result(), model.ErrUnknown)
+		require.Less(t, placed.took, 6*time.Second)
+		time.Sleep(time.Minute)
+		require.Len(t, d.venue.OpenOrders(account), 1)
+	})
+}
+
+func TestAnOrderThatHistoryNeverShowsEndsUntracked(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		time.Sleep(10 * time.Second)
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Name == "accountInactiveOrders" || r.Name == "accountOrders" {
+				return sim.Fault{Status: http.StatusNotFound, Message: "404 page not found"}
+			}
+			return sim.Fault{}
+		})
+		d.feedSocket().Cut()
+		d.venue.Fill(account, int64(o.ClientIndex()), 1000)
+		began := time.Now()
+		state, err := o.Wait(d.within(time.Hour))
+		require.ErrorIs(t, err, tx.ErrUntracked)
+		require.False(t, state.Final(), "it claims no end")
+		require.Equal(t, 10*time.Minute, time.Since(began).Truncate(time.Minute))
+		require.False(t, d.Stale())
+	})
+}
+
+func TestAnotherProgramsOrderWithOurClientIndexIsNotTakenForOurs(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Lag: time.Second})
+		placed := d.startPlace(d.bid().ClientIndex(7))
+		ours, _ := d.Order(7)
+		for i, differ := range []func(*model.Order){
+			func(row *model.Order) { row.Side = model.Sell },
+			func(row *model.Order) { row.Size = dec("0.2") },
+		} {
+			row := ours.State()
+			row.Index, row.Status = model.OrderIndex(1<<48+900+i), model.OrderCanceled
+			differ(&row)
+			tx.InboxOf(d.Trader).Orders([]model.Order{row}, false)
+		}
+		require.NoError(t, placed.result())
+		time.Sleep(time.Second)
+		require.Equal(t, model.OrderOpen, ours.State().Status)
+	})
+}
+
+func TestAHaltWithNoTimeAndNoQuotaStillCancels(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.venue.SetVolumeQuota(account, 0)
+		ended, cancel := context.WithCancel(d.ctx)
+		cancel()
+		_, _ = d.Shutdown(ended)
+		time.Sleep(time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestATransactionThatFailsBeforeItsTurnLeavesItsNonceUsable(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+		o := d.place(d.bid())
+		sent := d.sent()[0]
+		failed := model.Tx{Hash: sent.Hash, Account: account, KeyIndex: uint8(sent.Key), Nonce: sent.Nonce, Status: model.TxFailed}
+		tx.InboxOf(d.Trader).Txs([]model.Tx{failed}, false)
+		_, err := o.Wait(d.within(time.Second))
+		require.ErrorIs(t, err, tx.ErrFailed)
+		d.rest(d.bid())
+		require.Len(t, d.venue.OpenOrders(account), 1)
+	})
+}
