@@ -32,6 +32,13 @@ func get[T any](ctx context.Context, c *Client, endpoint consts.Endpoint, query 
 	return reply, nil
 }
 
+type onceKey struct{}
+
+// WithoutRetries returns a context whose reads make one attempt each, for a caller that paces its own.
+func WithoutRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, onceKey{}, struct{}{})
+}
+
 // read makes attempts until one is answered. The pause after a throttle is the budget's, so the
 // backoff here only has to spread out attempts on a failing server.
 func (c *Client) read(ctx context.Context, endpoint consts.Endpoint, query url.Values) ([]byte, error) {
@@ -51,7 +58,11 @@ func (c *Client) read(ctx context.Context, endpoint consts.Endpoint, query url.V
 		last = err
 		return body, err
 	}
-	body, err := backoff.Retry(ctx, attempt, backoff.WithMaxTries(uint(c.attempts)), backoff.WithMaxElapsedTime(0))
+	attempts := c.attempts
+	if ctx.Value(onceKey{}) != nil {
+		attempts = 1
+	}
+	body, err := backoff.Retry(ctx, attempt, backoff.WithMaxTries(uint(attempts)), backoff.WithMaxElapsedTime(0))
 	// A retry that ran out of time must not hide the throttle or fault behind it.
 	if err != nil && last != nil && (ctx.Err() != nil || errors.Is(err, model.ErrNotSent)) && !errors.Is(last, err) {
 		return nil, fmt.Errorf("%w; on retrying: %w", last, err)

@@ -24,10 +24,13 @@ type attempt struct {
 	signedByVenue time.Time // the same, by the venue's clock
 	due           time.Time // when news of it is overdue; zero until it is answered
 	lookups       backoff
-	absent        bool // a look-up has not found it, long after it was due
+	notFound      time.Time // when a look-up last did not find it
 }
 
 func (at *attempt) overdue(now time.Time) bool { return !at.due.IsZero() && !now.Before(at.due) }
+
+// absent reports whether a look-up has not found the attempt, long after it was due.
+func (at *attempt) absent() bool { return at.notFound.Sub(at.due) > readLag }
 
 // passed reports whether the venue has accepted a later attempt on the key, with a nonce no lower. This
 // one has then been executed or never will be, unless the venue drops the later one. It drops what

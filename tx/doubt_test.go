@@ -114,3 +114,54 @@ func TestATransactionThatFailsBeforeItsTurnLeavesItsNonceUsable(t *testing.T) {
 		require.Len(t, d.venue.OpenOrders(account), 1)
 	})
 }
+
+func TestALostCancelIsRepeatedThoughNoStreamHasEverOpenedAndReadsTrail(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, hook: noStreams}, func(t *testing.T, d *desk) {
+		d.venue.SetLookupLag(time.Minute)
+		o := d.place(d.bid())
+		var first sync.Once
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			fault := noStreams(r)
+			if r.Kind == sim.Send {
+				first.Do(func() { fault.Drop = true })
+			}
+			return fault
+		})
+		require.NoError(t, d.startCancel(o).result())
+		time.Sleep(3 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestReadsThatFailAreNotRetriedBeyondTheTradersAllowance(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Read {
+				return sim.Fault{Status: http.StatusServiceUnavailable}
+			}
+			return noStreams(r)
+		})
+		d.feedSocket().Cut()
+		before := d.reads("")
+		time.Sleep(2 * time.Minute)
+		require.LessOrEqual(t, d.reads("")-before, 10+2*30)
+	})
+}
+
+func TestCancelsKeepAheadOfASecondWriter(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		var orders []*tx.Order
+		for range 100 {
+			orders = append(orders, d.place(d.bid()))
+		}
+		for _, o := range orders {
+			d.venue.SkipNonces(d.venue.Credentials(), 1)
+			d.startCancel(o)
+			time.Sleep(50 * time.Millisecond)
+		}
+		time.Sleep(time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+		require.Less(t, d.venue.Stats().Refused[sim.BadNonce], 20)
+	})
+}

@@ -57,6 +57,7 @@ func newFlight(c choice, jobs []*job, permit budget.Permit) *flight {
 	}
 	k.signing = true
 	if k.open() {
+		k.outrunSecondWriter(jobs, venueNow.UnixMilli())
 		f.send = k.nonces.Take(n, t.streams.txs.current())
 	} else {
 		f.send = k.nonces.Guess(venueNow.UnixMilli(), t.streams.txs.current())

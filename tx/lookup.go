@@ -50,6 +50,8 @@ func (r *reconciler) wanted(a *Action) bool {
 	switch {
 	case a.waiters > 0:
 		return true
+	case a.role.cancels() && !r.t.streams.txs.spoke: // see [attempt.fillerLane]
+		return !a.latest().passed() && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase.AtRisk() })
 	case a.role == rolePlace:
 		return a.job != nil || slices.ContainsFunc(a.orders, func(o *Order) bool { return o.searched > 0 || r.unreachable })
 	}
@@ -97,8 +99,8 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 		}
 	case !errors.Is(err, model.ErrNotFound):
 	case !expired: // until then, the look-up may only be late
-		at.absent = now.Sub(at.due) > readLag
-		if at.absent && at.outrun() {
+		at.notFound = now
+		if at.absent() && at.outrun() {
 			at.lookups.next = at.signed.Add(limit + tick)
 		}
 	case at.Fate == nonce.Accepted && !t.orders.venueReports:

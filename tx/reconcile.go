@@ -139,6 +139,9 @@ func (r *reconciler) read(ctx context.Context, endpoint consts.Endpoint, get fun
 		allowance.Allow()
 		ctx = budget.WithPriority(ctx, budget.Order)
 	}
+	if r.unreachable { // retries would triple what a failing venue costs, and leave no budget for when it works again
+		ctx = rest.WithoutRetries(ctx)
+	}
 	timed, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	t.unlocked(func() { err = get(timed) })

@@ -74,7 +74,7 @@ func (k *key) followUp(now time.Time) (need lane, market model.MarketID) {
 				need, market = l, a.market
 			}
 			if k.accepted != nil && at.Fate == nonce.Lost && at.Nonce > k.nonces.Next() && at.overdue(k.accepted.signed) && k.idle() {
-				k.nonces.SkipAhead() // or it could be executed once the count has reached it
+				k.nonces.SkipAhead(0) // or it could be executed once the count has reached it
 			}
 		}
 	}
@@ -93,9 +93,10 @@ func (at *attempt) fillerLane(now time.Time) lane {
 		if a.done || unseen && !a.role.cancels() && a != t.deadMan.send || a.role == roleCancel && a.targets[0].over() {
 			return lanes
 		}
-		// A venue whose stream has never spoken would draw a filler for every cancel, so there reads must tell.
-		pressing := t.halt.underWay() || t.reconciler.unreachable || a.role == roleSwitch && at.overdue(now.Add(-time.Second))
-		if !pressing && !t.streams.txs.spoke {
+		// A venue whose stream has never spoken would draw a filler for every cancel, so there a look-up comes first.
+		lookUpFailed := t.reconciler.unreachable || a.role.cancels() && !at.notFound.IsZero()
+		pressing := t.halt.underWay() || a.role == roleSwitch && at.overdue(now.Add(-time.Second))
+		if !t.streams.txs.spoke && !lookUpFailed && !pressing {
 			return lanes
 		}
 	case a.role == roleFiller && unseen, a.done && !a.role.repeatable(), a.role.repeatable() && (a.job != nil || at.Fate == nonce.Disputed):
@@ -107,6 +108,15 @@ func (at *attempt) fillerLane(now time.Time) lane {
 		return protectiveLane
 	}
 	return min(a.lane, orderLane)
+}
+
+// outrunSecondWriter has jobs that are harmless to repeat go on skipping to the clock, just after a guess
+// that did so. A program that is sending on the key would otherwise take the next nonce each time.
+func (k *key) outrunSecondWriter(jobs []*job, millis int64) {
+	followsClock := millis-k.nonces.Next() < time.Second.Milliseconds()
+	if followsClock && time.Since(k.wrongAt) < time.Second && !slices.ContainsFunc(jobs, func(j *job) bool { return !j.role.repeatable() }) {
+		k.nonces.SkipAhead(millis)
+	}
 }
 
 // sendFiller queues a filler, unless one as urgent or any other send is on its way.

@@ -175,5 +175,5 @@ func (o *Order) likelyNeverPlaced(now time.Time) bool {
 	if o.arrived() || o.searched == 0 {
 		return false
 	}
-	return o.placed.latest().absent || o.t.reconciler.lacks(consts.Tx) && now.Sub(o.since) > readLag
+	return o.placed.latest().absent() || o.t.reconciler.lacks(consts.Tx) && now.Sub(o.since) > readLag
 }

@@ -147,10 +147,11 @@ func (s *Sequence[T]) issue(nonce int64, skip bool, n int, e Epoch) *Send[T] {
 	return send
 }
 
-// SkipAhead has the next send pass every nonce that was ever handed out, if the venue allows skips.
-func (s *Sequence[T]) SkipAhead() {
+// SkipAhead has the next send pass every nonce that was ever handed out, and start no lower than least, if
+// the venue allows skips.
+func (s *Sequence[T]) SkipAhead(least int64) {
 	if !s.noSkip {
-		s.skipTo = s.high
+		s.skipTo = max(s.high, least)
 	}
 }
 
