@@ -331,3 +331,21 @@ func TestAHaltWithdrawsAQueuedExitThatWouldRest(t *testing.T) {
 		fails(t, exit.result(), model.ErrNotSent, tx.ErrHalted)
 	})
 }
+
+func TestAHaltListsTheOrdersThoughBansHaveLoweredTheShare(t *testing.T) {
+	trade(t, setup{hook: noStreams}, func(t *testing.T, d *desk) {
+		for range 6 {
+			d.venue.Ban()
+			_, _ = d.REST.Account(budget.WithPriority(d.within(time.Second), budget.Cancel), account)
+			time.Sleep(time.Minute + time.Second)
+		}
+		d.spend(budget.Protective)
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Send {
+				return noMargin
+			}
+			return noStreams(r)
+		})
+		require.NoError(t, d.Halt(d.within(15*time.Second)))
+	})
+}

@@ -72,7 +72,7 @@ func (r *reconciler) listAtStart(ctx context.Context) error {
 // listToCancel is list for getting out, outside the allowance.
 func (r *reconciler) listToCancel(ctx context.Context) error {
 	priority := budget.Cancel
-	if r.t.cfg.Budget.Tier() == consts.Standard { // there it would take a cancel's place
+	if r.t.cfg.Budget.Tier() == consts.Standard && r.t.orders.any(func(o *Order) bool { return o.phase.AtRisk() }) { // it would take a cancel's place
 		priority = budget.Protective
 	}
 	r.triedAt = time.Now()
