@@ -16,15 +16,15 @@ const metered ratelimit.Unit = "units"
 // figures are a bucket's limits, in its own units. A bucket has two sets: as stated by the settings, and as
 // learned from refusals.
 type figures struct {
-	tier     consts.Tier
-	limit    int64
-	period   time.Duration
-	unit     int64 // what a typical request costs
-	shown    int64 // how many units Usage shows as one: Standard is counted in weight and shown in requests
-	reserve  int64 // the largest reserve that any request must leave free
-	unshaped int64 // how much of the limit ordinary traffic may not use; see shapedQuota
-	burst    int64
-	slots    int64 // most in flight
+	tier          consts.Tier
+	limit         int64
+	period        time.Duration
+	unit          int64 // what a typical request costs
+	shown         int64 // how many units Usage shows as one: Standard is counted in weight and shown in requests
+	reserve       int64 // the largest reserve that any request must leave free
+	keptForUrgent int64 // how much of the limit ordinary traffic may not use; see shapedQuota
+	burst         int64
+	slots         int64 // most in flight
 }
 
 // perMinute returns the figures of a plain count.
@@ -38,7 +38,7 @@ func (f figures) windowQuota() ratelimit.Quota {
 
 // shapedQuota is the part of the limit that ordinary traffic may use. It is never under a twentieth.
 func (f figures) shapedQuota() ratelimit.Quota {
-	limit := max(f.limit-f.unshaped, f.limit/20, 1)
+	limit := max(f.limit-f.keptForUrgent, f.limit/20, 1)
 	return ratelimit.Quota{Limit: limit, Period: f.period, Burst: f.burst, Unit: metered}
 }
 

@@ -83,13 +83,13 @@ func (l *AccountLimits) requestWeight() int64 { return max(l.ReadWeight/l.Reques
 func (a *Account) stateBuckets(t *accountClasses) {
 	l := &t.limits
 	requests := perMinute(l.ReadWeight, l.OrderReserve)
-	requests.unit, requests.unshaped = consts.DefaultWeight, l.OrderReserve
+	requests.unit, requests.keptForUrgent = consts.DefaultWeight, l.OrderReserve
 	if t.tier == consts.Standard {
 		t.least = l.requestWeight()
 		requests = perMinute(l.Requests*t.least, l.CancelReserve*t.least)
-		requests.unit, requests.shown, requests.unshaped = t.least, t.least, requests.reserve
+		requests.unit, requests.shown, requests.keptForUrgent = t.least, t.least, requests.reserve
 		if t.signer {
-			requests.unshaped += l.OrderReserve * t.least
+			requests.keptForUrgent += l.OrderReserve * t.least
 		}
 	}
 	requests.burst = l.ReadBurst * requests.unit
@@ -99,7 +99,7 @@ func (a *Account) stateBuckets(t *accountClasses) {
 	}
 	if l.Sends > 0 {
 		sends := perMinute(l.Sends, l.CancelReserve)
-		sends.unshaped, sends.burst = l.CancelReserve, l.SendBurst
+		sends.keptForUrgent, sends.burst = l.CancelReserve, l.SendBurst
 		t.sends = a.bucket(t, "sends", sends)
 	}
 	transactions := perMinute(l.Transactions, l.CancelReserve)

@@ -83,7 +83,7 @@ func (b *Budget) Keepalive(ctx context.Context, due time.Time) (*Frame, error) {
 		}
 	}
 	<-early.Done()
-	if ctx.Err() == nil && b.frames.fullOnlyAsLearned() {
+	if ctx.Err() == nil && b.frames.fullOnlyAtLoweredShare() {
 		return newFrame(classes.overdue.force(1), nil)
 	}
 	return newFrame(classes.overdue.admit(ctx, 1, true))

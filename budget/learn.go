@@ -105,10 +105,10 @@ func (b *bucket) raiseToFit(units int64) {
 	})
 }
 
-// fullOnlyAsLearned reports whether the window is full at the learned share, but has room at the stated
+// fullOnlyAtLoweredShare reports whether the window is full at the learned share, but has room at the stated
 // figure. That happens when the share falls below what is already spent, and leaves no reserve for up to a
 // period.
-func (b *bucket) fullOnlyAsLearned() (only bool) {
+func (b *bucket) fullOnlyAtLoweredShare() (only bool) {
 	b.update(func(now ratelimit.Instant) {
 		only = b.window.Used(now) >= b.learned.limit && b.used(now) < b.stated.limit
 	})

@@ -25,7 +25,7 @@ func (c *class) acquireUrgently(ctx context.Context, p *Permit, n int64, wait bo
 		switch {
 		case !errors.Is(err, ratelimit.ErrLimited):
 			return err
-		case p.ignoresLearned && c.shortOnlyAsLearned(n, rechecks > 0):
+		case p.ignoresLearned && c.blockedOnlyByLoweredShare(n, rechecks > 0):
 			p.held = gate.Force()
 			return nil
 		case !wait:
@@ -57,9 +57,9 @@ func (p *Permit) acquireWithin(ctx context.Context, d time.Duration, gate rateli
 	return err
 }
 
-// shortOnlyAsLearned reports whether a request has no room in a learned share, but would have at the stated
+// blockedOnlyByLoweredShare reports whether a request has no room in a learned share, but would have at the stated
 // figures. If it has already waited once, it is assumed to be held up by that share's slower pace.
-func (c *class) shortOnlyAsLearned(n int64, waited bool) (short bool) {
+func (c *class) blockedOnlyByLoweredShare(n int64, waited bool) (short bool) {
 	fits := c.ignoresBan || !c.budget.Banned()
 	for _, t := range slices.Concat(c.requests, c.types) {
 		b := t.bucket

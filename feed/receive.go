@@ -68,7 +68,7 @@ func (f *Feed) checkSnapshotAge(b *binding, arrived time.Time) {
 	}
 }
 
-// takePong tells a binding how far its connection has now proved to be current.
+// takePong records for a binding that all frames from before the ping have arrived.
 func (f *Feed) takePong(b *binding) {
 	c, s, asOf := b.copy, b.copy.sub, b.conn.ws.AsOf()
 	if c.active != b {

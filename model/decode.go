@@ -28,6 +28,7 @@ import (
 //   - a time is RFC 3339, or Unix seconds, milliseconds or microseconds, told apart by size;
 //   - a slice takes a list, one object, or an object of either keyed by id, which it flattens;
 //   - a decimal of absurd length or exponent is an error;
+//   - floats and base64 bytes are not supported, and invalid UTF-8 is not replaced;
 //   - UnmarshalJSON methods are not called.
 func Unmarshal(data []byte, v any) error {
 	target := reflect.ValueOf(v)

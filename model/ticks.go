@@ -87,8 +87,8 @@ func parseDecimal(text []byte) (decimal.Decimal, bool) {
 
 func absurd(d decimal.Decimal) bool { return d.Exponent() < -maxExponent || d.Exponent() > maxExponent }
 
-// ToTicks returns d as a count of 10^-decimals, from 0 to most. It never rounds: the error
-// matches [ErrPrecision] or [ErrRange].
+// ToTicks returns d as a count of 10^-decimals, from 0 to most. Decimals is from 0 to 18. It never
+// rounds: the error matches [ErrPrecision] or [ErrRange].
 func ToTicks(d decimal.Decimal, decimals int, most int64) (int64, error) {
 	switch {
 	case uint(decimals) > maxDigits:

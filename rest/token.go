@@ -26,6 +26,7 @@ const (
 	tokenLife    = consts.MaxTokenLife - time.Hour // the hour allows for a clock ahead of the venue's
 	tokenReuse   = 10 * time.Minute                // short, since a subscription outlives the call that got its token
 	mintPatience = time.Second                     // before the next key is asked too
+	mintRetry    = 30 * time.Second                // before a mint that has not returned is called again
 	syncInterval = 30 * time.Second                // a revoked key must not cost a read for every refused subscribe
 )
 
@@ -37,12 +38,12 @@ type clockKey struct{}
 //
 // Give it a mint for each API key. It keeps to one until that fails, takes over a second or has its
 // token refused, and then moves to the next. While all fail, the last token serves out its life. A mint
-// runs on a goroutine of its own, which nothing waits for if the mint hangs.
+// runs on a goroutine of its own, so one that hangs is left behind, and is called again after 30 s.
 func RenewTokens(first MintFunc, others ...MintFunc) TokenFunc {
 	mints := append([]MintFunc{first}, others...)
 	r := &renewer{
 		turn: make(chan struct{}, 1), mints: mints, clock: new(clock.Clock),
-		busy: make([]bool, len(mints)), results: make(chan minting, len(mints)),
+		calledAt: make([]time.Time, len(mints)), results: make(chan minting, len(mints)),
 	}
 	return r.get
 }
@@ -55,8 +56,8 @@ type renewer struct {
 	token  string
 	minted time.Time
 
-	busy    []bool // by mint: its result has yet to be taken
-	results chan minting
+	calledAt []time.Time // by mint; zero once its result has been taken
+	results  chan minting
 }
 
 // minting is the result of one call of a mint.
@@ -98,20 +99,25 @@ func (r *renewer) get(ctx context.Context, refused string) (string, error) {
 	return r.token, nil
 }
 
-// mint asks the keys in turn, and keeps the first token that comes.
+// mint asks the keys in turn, and keeps the first token that comes. It waits for the calls that are still
+// out only if there is no token to go on with.
 func (r *renewer) mint(ctx context.Context, now time.Time) (failure error) {
-	for asked := 0; asked < len(r.mints) || r.token == "" && slices.Contains(r.busy, true); asked++ {
-		if key := (r.key + asked) % len(r.mints); asked < len(r.mints) && !r.busy[key] {
-			r.busy[key] = true
-			go func() {
-				token, err := r.mints[key](now.Add(tokenLife))
-				r.results <- minting{key, now, token, err}
-			}()
+	isOut := func(calledAt time.Time) bool { return time.Since(calledAt) < mintRetry }
+	for asked := 0; ; asked++ {
+		switch key := (r.key + asked) % len(r.mints); {
+		case asked < len(r.mints) && !isOut(r.calledAt[key]):
+			r.calledAt[key] = time.Now()
+			go r.call(key, now)
+		case len(r.results) > 0:
+		case asked < len(r.mints):
+			continue
+		case r.token != "" || !slices.ContainsFunc(r.calledAt, isOut):
+			return cmp.Or(failure, errNoMint)
 		}
 		select {
 		case m := <-r.results:
-			r.busy[m.key], failure = false, cmp.Or(failure, m.err)
-			if m.err == nil {
+			r.calledAt[m.key], failure = time.Time{}, cmp.Or(failure, m.err)
+			if m.err == nil && m.token != "" {
 				r.key, r.token, r.minted = m.key, m.token, m.at
 				return nil
 			}
@@ -120,7 +126,16 @@ func (r *renewer) mint(ctx context.Context, now time.Time) (failure error) {
 			return context.Cause(ctx)
 		}
 	}
-	return failure
+}
+
+var errNoMint = errors.New("no key gave one")
+
+func (r *renewer) call(key int, now time.Time) {
+	token, err := r.mints[key](now.Add(tokenLife))
+	select {
+	case r.results <- minting{key, now, token, err}:
+	default: // calls that had hung have all returned at once
+	}
 }
 
 // Token is the client's [TokenFunc], for a feed to use. A socket's refusal states no time, so

@@ -1,9 +1,12 @@
 package rest_test
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -77,5 +80,51 @@ func TestTokenRefusedOnARepeatIsNotUsedByTheNextRead(t *testing.T) {
 		log := r.venue.Log()
 		require.Len(t, log, 3)
 		assert.NotEqual(t, log[1].Token, log[2].Token)
+	})
+}
+
+func TestAMintThatHangsHoldsUpOneCallerAndIsCalledAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		tokens := rest.RenewTokens(func(time.Time) (string, error) {
+			n := calls.Add(1)
+			if n == 2 {
+				<-t.Context().Done()
+			}
+			return fmt.Sprint("token ", n), nil
+		})
+		expect := func(want string, wait time.Duration) {
+			t.Helper()
+			began := time.Now()
+			token, err := tokens(t.Context(), "")
+			require.NoError(t, err)
+			require.Equal(t, want, token)
+			require.Equal(t, wait, time.Since(began))
+		}
+		expect("token 1", 0)
+		time.Sleep(10 * time.Minute)
+		expect("token 1", time.Second)
+		expect("token 1", 0)
+		time.Sleep(30 * time.Second)
+		expect("token 3", 0)
+	})
+}
+
+func TestMintsThatHangOrGiveNothingArePassedOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens := rest.RenewTokens(
+			func(time.Time) (string, error) { <-t.Context().Done(); return "late", nil },
+			func(time.Time) (string, error) { return "", nil },
+			func(time.Time) (string, error) { return "good", nil },
+		)
+		hurried, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, err := tokens(hurried, "")
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		began := time.Now()
+		token, err := tokens(t.Context(), "")
+		require.NoError(t, err)
+		require.Equal(t, "good", token)
+		require.Zero(t, time.Since(began))
 	})
 }

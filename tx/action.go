@@ -159,8 +159,8 @@ func (a *Action) mayExecute() bool {
 	return slices.ContainsFunc(a.attempts, func(at *attempt) bool { return at.Fate.MayExecute() })
 }
 
-// mayCount reports whether some attempt has had an effect, or may have, or may yet.
-func (a *Action) mayCount() bool {
+// mayHaveEffect reports whether some attempt has had an effect, or may have, or may yet.
+func (a *Action) mayHaveEffect() bool {
 	return slices.ContainsFunc(a.attempts, func(at *attempt) bool { return !at.Fate.DidNothing() })
 }
 
@@ -168,7 +168,7 @@ func (a *Action) mayCount() bool {
 func (a *Action) onItsWay(now time.Time) bool {
 	at := a.latest()
 	return at != nil && (at.Fate == nonce.Sent && now.Sub(at.signed) < a.t.link.patience() ||
-		at.Fate == nonce.Accepted && (!at.overdue(now) || at.passed()))
+		at.Fate == nonce.Accepted && (!at.overdue(now) || at.laterAccepted()))
 }
 
 // overdue reports whether the action's send is over, and news of its outcome should have come.
@@ -187,7 +187,7 @@ func (a *Action) review() {
 		a.decided = a.t.nextSerial()
 	}
 	switch {
-	case a.done || a.mayCount():
+	case a.done || a.mayHaveEffect():
 	case a.job == nil:
 		a.conclude(ErrDropped)
 	default:

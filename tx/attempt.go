@@ -32,10 +32,10 @@ func (at *attempt) overdue(now time.Time) bool { return !at.due.IsZero() && !now
 // absent reports whether a look-up has not found the attempt, long after it was due.
 func (at *attempt) absent() bool { return at.notFound.Sub(at.due) > readLag }
 
-// passed reports whether the venue has accepted a later attempt on the key, with a nonce no lower. This
+// laterAccepted reports whether the venue has accepted a later attempt on the key, with a nonce no lower. This
 // one has then been executed or never will be, unless the venue drops the later one. It drops what
 // is queued behind a dropped transaction, so a later one that left before this was due shows nothing.
-func (at *attempt) passed() bool {
+func (at *attempt) laterAccepted() bool {
 	later := at.key.accepted
 	return later != nil && later.Fate != nonce.Lost && later.Nonce >= at.Nonce && later.serial > at.serial &&
 		(at.Fate != nonce.Accepted || at.overdue(later.signed))
@@ -45,11 +45,13 @@ func (at *attempt) passed() bool {
 func (at *attempt) mayLand(now time.Time) bool {
 	landed := at.Fate == nonce.Accepted && at.overdue(now) || at.Fate == nonce.Disputed && at.overdue(now.Add(-newsWait))
 	expired := now.Sub(at.signed) > at.key.t.cfg.Lifetime+readLag
-	return at.Fate.MayExecute() && !at.key.revoked && !landed && !expired && !at.passed()
+	return at.Fate.MayExecute() && !at.key.revoked && !landed && !expired && !at.laterAccepted()
 }
 
-// outrun reports whether a higher nonce has been executed, so that only a look-up can say more.
-func (at *attempt) outrun() bool { return at.Fate == nonce.Overtaken || at.Fate == nonce.Presumed }
+// laterExecuted reports whether a higher nonce has been executed, so that only a look-up can say more.
+func (at *attempt) laterExecuted() bool {
+	return at.Fate == nonce.Overtaken || at.Fate == nonce.Presumed
+}
 
 // lost reports whether the attempt is worth repeating: its fate is in doubt, or a stream that would
 // have shown it has not.

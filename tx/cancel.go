@@ -76,7 +76,7 @@ func (a *Action) sendShared(ctx context.Context) (*Action, error) {
 	err := a.err
 	if a.sending() {
 		err = a.job.send(ctx)
-	} else if a.mayCount() {
+	} else if a.mayHaveEffect() {
 		err = nil
 	}
 	if err != nil && !errors.Is(err, model.ErrUnknown) {
@@ -96,7 +96,7 @@ func (o *Order) sendCancel(g goal) *Action {
 		return c
 	}
 	// If no fill is known, a trim is for one that may be on its way, and is not worth the cancels' reserve.
-	if o.needsTrim() && (o.trim == nil || o.trimLost(now) || !o.trim.sending() && !o.trim.mayCount()) {
+	if o.needsTrim() && (o.trim == nil || o.trimLost(now) || !o.trim.sending() && !o.trim.mayHaveEffect()) {
 		if spare, _ := o.t.cfg.Budget.Headroom(); spare > 0 || o.state.Filled.IsPositive() || !o.t.streams.orders.live() {
 			o.sendTrim()
 		} else {
@@ -152,7 +152,7 @@ func (o *Order) provenCancelled() bool {
 	case at.Fate == nonce.Executed:
 		return c.err == nil || errors.Is(c.err, model.ErrOrderInactive)
 	default: // a venue that reports nothing will give no better evidence
-		return !o.t.orders.venueReports && at.Fate == nonce.Accepted && at.passed()
+		return !o.t.orders.venueReports && at.Fate == nonce.Accepted && at.laterAccepted()
 	}
 }
 
@@ -189,6 +189,9 @@ func (o *Order) precedes(later *attempt) bool {
 func (t *Trader) cancelInstead(requests []Request, cause error) error {
 	err := cause
 	for _, r := range requests {
+		if pointer, ok := r.(*ModifyRequest); ok && pointer != nil {
+			r = *pointer
+		}
 		if m, ok := r.(ModifyRequest); ok && m.change.orCancel && !t.closed && t.checkOwn(m.order) == nil && !m.order.over() {
 			m.order.sendCancel(goalCancel)
 			t.queue.dispatch()

@@ -128,7 +128,7 @@ func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 		return a.err
 	case failed():
 		return fmt.Errorf("%w: %w", model.ErrRefused, reason{a.err})
-	case a != nil && a.mayCount():
+	case a != nil && a.mayHaveEffect():
 		return &UnknownError{Hashes: []string{a.latest().hash.String()}, Cause: err}
 	case errors.Is(err, context.DeadlineExceeded):
 		return model.NotSent(errLate)
@@ -168,7 +168,7 @@ func (d *deadMan) converge(now time.Time) {
 	}
 	if a := d.send; a != nil {
 		at := a.latest()
-		if at != nil && at.Fate == nonce.Accepted && at.passed() {
+		if at != nil && at.Fate == nonce.Accepted && at.laterAccepted() {
 			d.passed = at
 		}
 		// A skip casts doubt on all before it, but one that was passed is worth repeating only after a wrong nonce.
@@ -180,7 +180,7 @@ func (d *deadMan) converge(now time.Time) {
 			d.slot.mark(slotFree)
 		case !a.done && taken && d.sets.Equal(d.wanted), !d.sends.due(now): // a look-up or a filler will tell
 			return
-		case !d.sets.IsZero() && a.mayCount():
+		case !d.sets.IsZero() && a.mayHaveEffect():
 			d.slot.mark(slotTaken)
 		}
 	}

@@ -223,7 +223,7 @@ func (q *queue) gather(c choice) []*job {
 		return j.batchable && j.types[0] != consts.TxCancelAll && (j.refusal == nil || transient(j.refusal))
 	}
 	waiting := q.jobs[first.lane]
-	if len(waiting) == 1 || c.via != budget.Socket || !k.open() || k.signsSlowly || !account.Tier().HighVolume() || !joins(first) {
+	if len(waiting) == 1 || c.via != budget.Socket || !k.open() || k.health.took > slowSignature || !account.Tier().HighVolume() || !joins(first) {
 		return jobs
 	}
 	units, _ := account.Volume().Allowance(first.lane.priority())

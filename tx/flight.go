@@ -114,7 +114,7 @@ func (f *flight) transmit() {
 	t := f.key.t
 	t.link.expect(f)
 	if f.key.customSigner() {
-		f.unsigned = true
+		f.unsigned, f.key.health.calledAt = true, f.written
 		t.spawn(f.transmitCustom)
 		return
 	}

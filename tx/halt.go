@@ -80,11 +80,11 @@ func (h *halt) clearBook(ctx context.Context) error {
 		o.lookups = backoff{}
 		if o.blocksHalt() {
 			o.goal = goalCancel
-			// An exit that would rest could only be cancelled. One that would not is still worth sending.
+			// Withdraw the queued exits that would rest, and still send the immediate ones.
 			t.queue.withdraw(o, ErrHalted, func(j *job) bool { return !j.places(func(o *Order) bool { return o.immediate }) })
 		}
 	}
-	// One that has left and may not have been executed yet will do, as long as no order has followed it.
+	// Reuse a cancel-all that is still on its way, unless an order was sent after it.
 	a := t.cancels.unconfirmed[model.AllMarkets]
 	if a == nil || a.done || !a.sending() && a.latest().Fate != nonce.Accepted ||
 		t.orders.any(func(o *Order) bool { return o.blocksHalt() && o.serial > a.firstLeft }) {
@@ -157,8 +157,8 @@ func (h *halt) knowsEveryOrder(first *Action, began time.Time, round serial) boo
 	case a.succeeded():
 		return true
 	case at != nil && at.Fate == nonce.Accepted && !t.orders.venueReports:
-		return at.passed()
-	case t.cancels.sendingAll(model.AllMarkets), t.cancels.unconfirmed[model.AllMarkets] != nil && at != nil && !at.outrun():
+		return at.laterAccepted()
+	case t.cancels.sendingAll(model.AllMarkets), t.cancels.unconfirmed[model.AllMarkets] != nil && at != nil && !at.laterExecuted():
 		return false
 	}
 	return t.streams.orders.live() || t.reconciler.listedAt.After(began)
@@ -181,6 +181,7 @@ func (t *Trader) Shutdown(ctx context.Context) ([]*Order, error) {
 	}
 	t.update(func() { t.halt.mode = haltFinal })
 	err := t.Halt(ctx)
+	defer context.AfterFunc(ctx, t.abandonSigners)()
 	_ = t.Close() // its cancels are for orders that are gone, or that are returned here
 	if err != nil {
 		return t.OpenOrders(), err

@@ -46,7 +46,8 @@ type job struct {
 	flight  *flight     // while it is in flight
 	aborted error       // why it must not be sent again
 	tries   int
-	refusal error // of the latest try
+	refusal error // of the latest try that was refused
+	setback error // why it was last queued again
 	err     error
 	signal
 }
@@ -107,7 +108,7 @@ func (j *job) needless() bool {
 	return !j.batch && (j.role == roleCancel || j.role == roleTrim) && j.actions[0].targets[0].over()
 }
 
-// send sees a queued job off, and returns its result or, if ctx ends first, the truth about it. A job that
+// send waits for a queued job's result. If ctx ends first, the result is not sent or unknown. A job that
 // nobody waits for any more is not sent, or not again, unless it is a cancel that has already left.
 func (j *job) send(ctx context.Context) error {
 	j.waiters++
@@ -130,6 +131,8 @@ func (j *job) send(ctx context.Context) error {
 		return j.err
 	case j.tries == 0: // another caller still waits for it
 		return model.NotSent(cause)
+	case j.setback != nil:
+		cause = fmt.Errorf("%w, after a try that ended in: %w", cause, j.setback)
 	}
 	return j.unknown(cause)
 }
@@ -147,7 +150,7 @@ func (j *job) abort(why error) {
 
 // retry puts the job back in its place, unless it may not be sent again.
 func (j *job) retry(cause error) {
-	j.state, j.flight = jobNew, nil
+	j.state, j.flight, j.setback = jobNew, nil, cause
 	switch {
 	case j.t.closed:
 		j.fail(errors.Join(ErrClosed, reason{cause}))
@@ -169,7 +172,7 @@ func (j *job) skip() { j.actions[0].conclude(nil) }
 // fail finishes a job that will not be sent, or not again, with whichever of the three failures is true.
 func (j *job) fail(cause error) {
 	switch {
-	case slices.ContainsFunc(j.actions, (*Action).mayCount) || errors.Is(cause, model.ErrUnknown):
+	case slices.ContainsFunc(j.actions, (*Action).mayHaveEffect) || errors.Is(cause, model.ErrUnknown):
 		j.finish(j.unknown(cause))
 	case j.refusal == nil:
 		j.finish(model.NotSent(cause))
@@ -214,7 +217,7 @@ func (j *job) finish(err error) {
 		}
 	}
 	for _, a := range j.actions {
-		if err != nil && !a.mayCount() && !errors.Is(err, model.ErrUnknown) {
+		if err != nil && !a.mayHaveEffect() && !errors.Is(err, model.ErrUnknown) {
 			a.conclude(err)
 		}
 		a.review()

@@ -34,11 +34,11 @@ type key struct {
 	pause    backoff  // after the venue or the network could take nothing
 	scratch  []byte   // for whoever is signing
 
-	revoked     bool
-	signing     bool // a sender is signing and writing with it
-	signsSlowly bool // its latest signature took longer than slowSignature
-	reserved    bool // within one call of choose, for a job that waits for it
+	revoked  bool
+	signing  bool // a sender is signing and writing with it
+	reserved bool // within one call of choose, for a job that waits for it
 
+	health signerHealth
 	search
 }
 
@@ -73,7 +73,7 @@ func (k *key) hasNonce(l lane, now time.Time) bool {
 
 // fits reports whether the key has a nonce that a job may use.
 func (k *key) fits(j *job, now time.Time) bool {
-	return k.signs(j) && k.hasNonce(j.lane, now) && (k.open() || j.role.repeatable() && !j.batch) &&
+	return k.signs(j) && k.signerFree(j, now) && k.hasNonce(j.lane, now) && (k.open() || j.role.repeatable() && !j.batch) &&
 		k.safeAt(j, k.nonces.Next()) && (j.role != roleFiller || j.actions[0] == k.filler)
 }
 

@@ -128,8 +128,8 @@ func (l *link) converge(now time.Time) {
 		l.timeOut(f)
 	}
 	for _, f := range l.flights {
-		if f.unsigned && (f.unwanted(now) || f.holdsUpUrgent(now)) {
-			f.recall()
+		if f.unsigned {
+			f.recallIfStuck(now)
 		}
 		for _, j := range f.jobs {
 			switch {

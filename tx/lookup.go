@@ -51,7 +51,7 @@ func (r *reconciler) wanted(a *Action) bool {
 	case a.waiters > 0:
 		return true
 	case a.role.cancels() && !r.t.streams.txs.spoke: // see [attempt.fillerLane]
-		return !a.latest().passed() && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase.AtRisk() })
+		return !a.latest().laterAccepted() && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase.AtRisk() })
 	case a.role == rolePlace:
 		return a.job != nil || slices.ContainsFunc(a.orders, func(o *Order) bool { return o.searched > 0 || r.unreachable })
 	}
@@ -100,7 +100,7 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 	case !errors.Is(err, model.ErrNotFound):
 	case !expired: // until then, the look-up may only be late
 		at.notFound = now
-		if at.absent() && at.outrun() {
+		if at.absent() && at.laterExecuted() {
 			at.lookups.next = at.signed.Add(limit + tick)
 		}
 	case at.Fate == nonce.Accepted && !t.orders.venueReports:

@@ -32,7 +32,7 @@ func (s *orders) find(row *model.Order, from source) *Order {
 		return nil
 	case o.placed == nil || !o.named:
 		return o
-	case !o.placed.mayCount() || o.state.Side != row.Side:
+	case !o.placed.mayHaveEffect() || o.state.Side != row.Side:
 		return nil
 	case !o.state.ReduceOnly && o.modified == nil && o.trim == nil && !o.state.Size.Equal(row.Size): // another program's
 		return nil
@@ -127,7 +127,7 @@ func (o *Order) shown(row *model.Order, when time.Time) {
 	if o.placed != nil {
 		o.placed.concludePlaced()
 	}
-	if m := o.modified; m != nil && !m.sending() && m.mayCount() && m.change.shownBy(row) && o.state.Price.Equal(row.Price) {
+	if m := o.modified; m != nil && !m.sending() && m.mayHaveEffect() && m.change.shownBy(row) && o.state.Price.Equal(row.Price) {
 		m.conclude(nil)
 	}
 	if row.Final() {

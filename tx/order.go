@@ -32,7 +32,7 @@ type Order struct {
 	liveAt, endedAt time.Time
 	serial          serial      // of when the trader began to follow it
 	heard           time.Time   // when the venue last showed it open, or was asked for the list that did
-	epoch           nonce.Epoch // of the order stream, if that would show its next change
+	epoch           nonce.Epoch // the order stream's epoch in which it is up to date
 	filledAt        time.Time   // when it showed a fill that the position has yet to; zero if there is none
 	namedByClient   bool        // a transaction has named it by its client index
 	selfTrade       sign.SelfTrade

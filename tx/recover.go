@@ -87,7 +87,7 @@ func (at *attempt) fillerLane(now time.Time) lane {
 	unseen := !t.streams.txs.wouldShow(at)
 	unwanted := slices.ContainsFunc(a.orders, func(o *Order) bool { return o.goal == goalCancel })
 	switch {
-	case at.passed() || at.outrun() || at.Fate == nonce.Refused && a.job == nil:
+	case at.laterAccepted() || at.laterExecuted() || at.Fate == nonce.Refused && a.job == nil:
 		return lanes
 	case at.Fate == nonce.Accepted: // it has most likely been executed, so it must matter
 		if a.done || unseen && !a.role.cancels() && a != t.deadMan.send || a.role == roleCancel && a.targets[0].over() {

@@ -3,6 +3,7 @@ package tx_test
 import (
 	"bytes"
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -83,6 +84,9 @@ func TestOrCancelCancelsIfTheModifyOrItsBatchIsInvalid(t *testing.T) {
 		_, err := d.Modify(d.ctx, tx.Modify(first, lot, offTick).OrCancel())
 		fails(t, err, model.ErrNotSent, tx.ErrInvalid, tx.ErrBecameCancel)
 		_, err = d.Batch(d.ctx, tx.Modify(second, lot, dec("1900")).OrCancel(), tx.Limit(d.eth, model.Buy, lot, offTick))
+		fails(t, err, model.ErrNotSent, tx.ErrInvalid, tx.ErrBecameCancel)
+		byPointer := new(tx.Modify(d.rest(d.bid()), lot, dec("1900")).OrCancel())
+		_, err = d.Batch(d.ctx, slices.Repeat([]tx.Request{byPointer}, 51)...)
 		fails(t, err, model.ErrNotSent, tx.ErrInvalid, tx.ErrBecameCancel)
 		time.Sleep(time.Second)
 		require.Empty(t, d.venue.OpenOrders(account))

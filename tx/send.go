@@ -52,9 +52,6 @@ func (t *Trader) AddMargin(ctx context.Context, m model.Market, usdc decimal.Dec
 // Batch sends up to 50 requests in order, as one HTTP request that is accepted or refused whole.
 // Once accepted, they succeed or fail apart. A batch waits like the least urgent of its members.
 func (t *Trader) Batch(ctx context.Context, requests ...Request) ([]*Action, error) {
-	if len(requests) == 0 || len(requests) > consts.MaxBatch {
-		return nil, model.NotSent(invalid("a batch has 1 to %d requests, not %d", consts.MaxBatch, len(requests)))
-	}
 	return t.send(ctx, true, requests...)
 }
 
@@ -96,6 +93,9 @@ func (t *Trader) usable(ctx context.Context) error {
 func (t *Trader) jobFor(ctx context.Context, batch bool, requests []Request) (*job, error) {
 	if err := t.usable(ctx); err != nil {
 		return nil, err
+	}
+	if len(requests) == 0 || len(requests) > consts.MaxBatch {
+		return nil, invalid("a batch has 1 to %d requests, not %d", consts.MaxBatch, len(requests))
 	}
 	actions := make([]*Action, len(requests))
 	for i, r := range requests {

@@ -11,13 +11,29 @@ import (
 )
 
 // A signer of the user's own may be slow, or hang. So it signs on a goroutine of its own, and until
-// it has finished the flight can be recalled. Its key takes no other work until the call returns.
+// it has finished the flight can be recalled: its jobs fail as not sent, or are queued again.
 
-// slowSignature is the time above which the signer, and not the limit on requests, bounds a key's
-// rate. Socket batches then gain nothing, and would only hold up cancels.
-const slowSignature = 15 * time.Millisecond
+const (
+	// slowSignature is the time above which the signer, and not the limit on requests, bounds a key's
+	// rate. Socket batches then gain nothing, and would only hold up cancels.
+	slowSignature = 15 * time.Millisecond
+	// signerGrace is how long Close waits for a signer to return.
+	signerGrace = 10 * time.Second
+)
 
 var errRecalled = errors.New("it was taken back from a slow signer")
+
+// signerHealth is how a key's custom signer has been doing.
+type signerHealth struct {
+	calledAt time.Time
+	took     time.Duration // the latest call to return
+	recalls  backoff       // since then; each may have left a goroutine in the signer
+}
+
+// hangs reports whether the latest call has taken much longer than the one before.
+func (h *signerHealth) hangs(now time.Time) bool {
+	return now.Sub(h.calledAt) >= max(time.Second, 2*h.took)
+}
 
 // customSigner reports whether the key's signer is the user's own.
 func (k *key) customSigner() bool {
@@ -25,26 +41,71 @@ func (k *key) customSigner() bool {
 	return !ours
 }
 
-// transmitCustom is transmit for a custom signer. It looks after each signature whether the flight is still wanted.
+// signerFree reports whether the key's signer may be called for a job. One that may have hung is tried
+// again only if no other key can do the work.
+func (k *key) signerFree(j *job, now time.Time) bool {
+	healthy := func(other *key) bool { return other.health.recalls.tries == 0 && other.signs(j) }
+	return healthy(k) || k.health.recalls.due(now) && !slices.ContainsFunc(k.t.keys, healthy)
+}
+
+// transmitCustom is transmit for a custom signer. After each signature it checks that the flight is still wanted.
 func (f *flight) transmitCustom() {
-	k := f.key
+	t := f.key.t
 	signed := make([]rest.Signed, len(f.txs))
 	var err error
 	for i := 0; i < len(signed) && err == nil && !f.settled(); i++ {
-		began := time.Now()
-		k.t.unlocked(func() { signed[i], err = f.sign(i) })
-		k.signsSlowly = time.Since(began) > slowSignature
+		signed[i], err = f.signCustom(i)
 		if f.unwanted(time.Now()) {
 			f.recall()
 		}
 	}
-	f.unsigned = false
+	f.key.health.recalls = backoff{}
 	if f.settled() {
-		err = model.NotSent(errRecalled)
-	} else if err == nil {
-		k.t.unlocked(func() { err = k.t.link.send(f, signed) })
+		return
+	}
+	f.unsigned = false
+	if err == nil {
+		t.unlocked(func() { err = t.link.send(f, signed) })
 	}
 	f.transmitted(err)
+}
+
+// signCustom is sign with a wait that Close can give up. It frees the lock meanwhile.
+func (f *flight) signCustom(i int) (rest.Signed, error) {
+	k, began := f.key, time.Now()
+	k.health.calledAt = began
+	var (
+		signed rest.Signed
+		err    error
+	)
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		signed, err = f.sign(i)
+	}()
+	abandoned := false
+	k.t.unlocked(func() {
+		select {
+		case <-returned:
+		case <-k.t.signers.Done():
+			abandoned = true
+		}
+	})
+	if abandoned {
+		return rest.Signed{}, model.NotSent(ErrClosed)
+	}
+	k.health.took = time.Since(began)
+	return signed, err
+}
+
+// recallIfStuck recalls an unsigned flight that is not wanted, whose signer hangs, or that is a batch in
+// the way of something more urgent.
+func (f *flight) recallIfStuck(now time.Time) {
+	moreUrgent := f.key.t.queue.jobs[:min(f.jobs[0].lane, orderLane)]
+	inTheWay := len(f.txs) > 1 && now.Sub(f.written) > tick && slices.ContainsFunc(moreUrgent, func(jobs []*job) bool { return len(jobs) > 0 })
+	if f.unwanted(now) || f.key.health.hangs(now) || inTheWay {
+		f.recall()
+	}
 }
 
 // unwanted reports whether one of the flight's jobs has ended or is too late.
@@ -52,16 +113,14 @@ func (f *flight) unwanted(now time.Time) bool {
 	return slices.ContainsFunc(f.jobs, func(j *job) bool { return j.state == jobFinished || j.late(now) })
 }
 
-// holdsUpUrgent reports whether the flight is a batch that is slow to sign, while something more urgent waits.
-func (f *flight) holdsUpUrgent(now time.Time) bool {
-	waiting := f.key.t.queue.jobs[:min(f.jobs[0].lane, orderLane)]
-	return len(f.txs) > 1 && now.Sub(f.written) > tick && slices.ContainsFunc(waiting, func(jobs []*job) bool { return len(jobs) > 0 })
-}
-
-// recall takes back a flight, unless it has been signed. Those of its jobs that are still wanted are queued again.
+// recall takes back a flight and frees its key, unless it has been signed.
 func (f *flight) recall() {
-	if f.unsigned && !f.settled() {
-		f.key.nonces.Exclude(f.attempts[0].Ticket)
-		f.settle(model.Receipt{}, model.NotSent(errRecalled))
+	if !f.unsigned || f.settled() {
+		return
 	}
+	k := f.key
+	k.signing = false
+	k.health.recalls.try(time.Now(), tick, 2*time.Second)
+	k.nonces.Exclude(f.attempts[0].Ticket)
+	f.settle(model.Receipt{}, model.NotSent(errRecalled))
 }

@@ -117,3 +117,43 @@ func TestACancelDoesNotWaitForASlowSignersBatch(t *testing.T) {
 		})
 	}
 }
+
+func TestOneCallThatHangsDoesNotStopALoneKey(t *testing.T) {
+	tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+		o := d.rest(d.bid())
+		slow(time.Hour)
+		cancel := d.startCancel(o)
+		slow(0)
+		require.NoError(t, cancel.result())
+		require.Less(t, cancel.took, 2*time.Second)
+		d.rest(d.bid())
+		time.Sleep(time.Hour)
+		require.Len(t, d.sent(), 3)
+	})
+}
+
+func TestASignerThatIsAlwaysSlowStillGetsItsWorkOut(t *testing.T) {
+	for keys := 1; keys <= 2; keys++ {
+		tradeRemotely(t, keys, func(d *desk, slow func(time.Duration)) {
+			slow(3 * time.Second)
+			o := d.place(d.bid().Within(time.Minute))
+			d.done(d.Cancel(d.within(4*time.Second), o))
+			require.Len(t, d.sent(), 2)
+		})
+	}
+}
+
+func TestShutdownAndCloseDoNotWaitLongForASignerThatHangs(t *testing.T) {
+	for wait, end := range map[time.Duration]func(*desk){
+		5 * time.Second:  func(d *desk) { _, _ = d.Shutdown(d.within(5 * time.Second)) },
+		10 * time.Second: func(d *desk) { _ = d.Close() },
+	} {
+		tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+			slow(time.Hour)
+			placed, began := d.startPlace(d.bid()), time.Now()
+			end(d)
+			require.Equal(t, wait, time.Since(began))
+			fails(t, placed.result(), model.ErrNotSent)
+		})
+	}
+}

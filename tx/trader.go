@@ -32,6 +32,9 @@ type Trader struct {
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
+	signers        context.Context // ends when Close has waited long enough for custom signers
+	abandonSigners context.CancelFunc
+
 	// One lock guards the rest, and every key, job, action and order. Unexported methods need it
 	// held unless they say otherwise. It is never held across a wait, a signature or a write.
 	mu     sync.Mutex
@@ -101,6 +104,7 @@ func newTrader(cfg Config) *Trader {
 	}
 	t.cfg.Keys = nil // printing the trader would look inside their signers
 	t.alive, t.stop = context.WithCancel(context.Background())
+	t.signers, t.abandonSigners = context.WithCancel(context.Background())
 	return t
 }
 
@@ -147,8 +151,8 @@ func (t *Trader) everyTick(step func(now time.Time)) {
 	}
 }
 
-// converge sends whatever stands between what is known and what is wanted. No error path has to
-// remember to cancel or to arm: it only records what it has learnt.
+// converge sends whatever stands between what is known and what is wanted. So no error path has to
+// remember to cancel or to arm.
 func (t *Trader) converge(now time.Time) {
 	t.link.converge(now)
 	for _, k := range t.keys {
@@ -171,6 +175,7 @@ func (t *Trader) converge(now time.Time) {
 
 // Close stops the trader and leaves its orders resting. Requests that wait fail as not sent, and
 // those in flight as unknown. If any cancels were waiting, the error is an [*UnsentCancelsError].
+// It waits up to 10 s for a custom signer to return.
 func (t *Trader) Close() (err error) {
 	if len(t.keys) == 0 {
 		return nil
@@ -182,6 +187,7 @@ func (t *Trader) Close() (err error) {
 	}
 	t.mu.Unlock()
 	t.stop()
+	defer time.AfterFunc(signerGrace, t.abandonSigners).Stop()
 	t.running.Wait()
 	return err
 }

@@ -81,7 +81,7 @@ type pingState uint8
 
 const (
 	noPing      pingState = iota
-	pingWanted            // as soon as the last one is far enough back
+	pingWanted            // to be sent once the least gap between pings has passed
 	pingQueued            // waiting for budget
 	pingAwaited           // written, and not answered
 )
