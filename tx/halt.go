@@ -129,7 +129,9 @@ func (h *halt) keyIsShared(ctx context.Context, since time.Time) bool {
 		quiet, stop := context.WithTimeout(ctx, time.Second)
 		_ = h.t.await(quiet, new(signal), func() bool { return false })
 		stop()
-		next, err := k.readNonce(ctx, budget.Protective)
+		reading, stop := context.WithTimeout(ctx, haltReadWait)
+		next, err := k.readNonce(reading, budget.Cancel) // the book is clear, so no cancel needs its place
+		stop()
 		moved := err == nil && next > max(k.nonces.Next(), k.lastRead)
 		k.lastRead = max(k.lastRead, next)
 		if moved || k.wrongAt.After(began) || ctx.Err() != nil {

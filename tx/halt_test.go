@@ -349,3 +349,17 @@ func TestAHaltListsTheOrdersThoughBansHaveLoweredTheShare(t *testing.T) {
 		require.NoError(t, d.Halt(d.within(15*time.Second)))
 	})
 }
+
+func TestAHaltDoesNotWaitOutALookUpThatIsLost(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, hook: noStreams}, func(t *testing.T, d *desk) {
+		var first sync.Once
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			fault := noStreams(r)
+			if r.Name == "tx" {
+				first.Do(func() { fault.Ignore = true })
+			}
+			return fault
+		})
+		require.NoError(t, d.Halt(d.within(5*time.Second)))
+	})
+}

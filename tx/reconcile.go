@@ -14,12 +14,13 @@ import (
 )
 
 const (
-	readTimeout = 10 * time.Second
-	pollAfter   = 3 * time.Second  // most outages of a stream are over by then
-	readLag     = time.Minute      // the most that a look-up is taken to trail the sequencer
-	absentFor   = 10 * time.Minute // how long an endpoint that the venue lacks is left alone
-	giveUpAfter = 10 * time.Minute // for what the venue answers about, and does not know
-	fairSearch  = 8                // searches of history before an order is given up
+	readTimeout  = 10 * time.Second
+	haltReadWait = 3 * time.Second  // for one of a halt's reads, before it goes on
+	pollAfter    = 3 * time.Second  // most outages of a stream are over by then
+	readLag      = time.Minute      // the most that a look-up is taken to trail the sequencer
+	absentFor    = 10 * time.Minute // how long an endpoint that the venue lacks is left alone
+	giveUpAfter  = 10 * time.Minute // for what the venue answers about, and does not know
+	fairSearch   = 8                // searches of history before an order is given up
 )
 
 // reconciler asks over REST about what the streams have not told. With healthy streams it asks
@@ -98,13 +99,24 @@ func (r *reconciler) confirmSwitch(now time.Time) {
 	}
 }
 
-// confirmHalt makes the reads that a halt waits for, outside the allowance. It looks up the cancels,
-// and lists the open orders if it has neither a cancel-all nor the stream to go by.
+// confirmHalt makes the reads that a halt waits for, outside the allowance. One that hangs is left to
+// run, so that it cannot use up the halt's time.
 func (r *reconciler) confirmHalt(now time.Time) {
-	t, c := r.t, &r.t.cancels
+	t := r.t
 	if !t.halt.underWay() || !r.worthTrying(now) {
 		return
 	}
+	reading, done := context.WithTimeout(t.alive, haltReadWait)
+	t.spawn(func() {
+		defer done()
+		r.readForHalt(now)
+	})
+	t.unlocked(func() { <-reading.Done() })
+}
+
+// readForHalt looks up the cancels, and lists the open orders if there is neither a cancel-all nor the stream to go by.
+func (r *reconciler) readForHalt(now time.Time) {
+	t, c := r.t, &r.t.cancels
 	r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt)
 	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil ||
 		c.latestOfAll.succeeded() && c.latestOfAll.firstLeft > t.halt.began
