@@ -10,6 +10,7 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/rest"
 )
 
@@ -169,7 +170,7 @@ func (w *fillWorker) reviewGap(g *fillGap, read historyRead) {
 	case w.refusedForGood(read.err) && g.firstSubscribe:
 		w.closeGap()
 		return
-	case w.refusedForGood(read.err) && waited >= historyLag || hasNextFill && trailed >= maxGapAge && w.socket == socketUp:
+	case w.refusedForGood(read.err) && waited >= historyLag || hasNextFill && trailed >= maxGapAge && w.socket == socketUp && !lacksBudget(read.err):
 		w.sendError(fmt.Errorf("%w: %w", ErrMissed, cmp.Or(read.err, errHistoryBehind)))
 		w.closeGap()
 		return
@@ -198,6 +199,11 @@ func (w *fillWorker) refusedForGood(err error) bool {
 		return !w.readable
 	}
 	return errors.Is(err, model.ErrRefused) && !errors.Is(err, model.ErrThrottled)
+}
+
+// lacksBudget reports whether a read failed for a rate limit, which says nothing against history.
+func lacksBudget(err error) bool {
+	return errors.Is(err, model.ErrThrottled) || errors.Is(err, ratelimit.ErrLimited)
 }
 
 // release delivers the fills that were held back, and holds no more.

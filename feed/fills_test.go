@@ -1,6 +1,7 @@
 package feed_test
 
 import (
+	"errors"
 	"math/rand/v2"
 	"net/http"
 	"sync/atomic"
@@ -227,6 +228,28 @@ func TestFillsThatCannotBeFetchedAreReported(t *testing.T) {
 		require.ErrorIs(t, errs[len(errs)-1], feed.ErrMissed)
 		assert.Len(t, got, 1)
 		assert.True(t, current)
+	})
+}
+
+func TestAQuarterOfAnHourOfThrottlesLosesNoFill(t *testing.T) {
+	runFills(t, sim.Config{}, func(t *testing.T, f *filling) {
+		fills := f.Fills(account)
+		pass(time.Minute)
+		f.venue.Intercept(func(req sim.Request) (fault sim.Fault) {
+			if req.Kind == sim.Read {
+				return sim.TooManyRequests()
+			}
+			return fault
+		})
+		f.venue.CutSockets()
+		f.fill(1, 10*time.Second)
+		f.fill(1, 15*time.Minute)
+		f.venue.Intercept(nil)
+		pass(3 * time.Minute)
+		got, current, errs := news(fills)
+		assert.Equal(t, f.made(), got)
+		assert.True(t, current)
+		assert.NotErrorIs(t, errors.Join(errs...), feed.ErrMissed)
 	})
 }
 
