@@ -67,10 +67,14 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 	k.nonces.Answer(f.send, answer)
 	switch {
 	case answer == nonce.Yes:
-		k.accepted, k.pause, k.reads, k.guesses, k.readsTrail = &f.attempts[len(f.txs)-1], backoff{}, backoff{}, backoff{}, false
-		if a := f.attempts[0].action; a.role != roleFiller {
+		k.accepted, k.pause, k.guesses, k.readsTrail = &f.attempts[len(f.txs)-1], backoff{}, backoff{}, false
+		a := f.attempts[0].action
+		if a.role != roleFiller {
 			delete(k.t.cancels.closedMarkets, a.market)
 			k.fillers = backoff{}
+		}
+		if a.role != roleFiller || !k.contested() { // a filler can skip past a second writer, and an order cannot
+			k.reads = backoff{}
 		}
 	case f.unsigned:
 	case backlogged(err), errors.Is(err, model.ErrNotSent) && !f.socketDied():

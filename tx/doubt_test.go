@@ -165,3 +165,18 @@ func TestCancelsKeepAheadOfASecondWriter(t *testing.T) {
 		require.Less(t, d.venue.Stats().Refused[sim.BadNonce], 20)
 	})
 }
+
+func TestThrottledCancelsAreTriedOneAtATime(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, keys: 3}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.venue.FailNext(sim.Send, 1000, sim.TooManyRequests())
+		for _, market := range []model.MarketID{d.eth.ID, d.btc.ID, model.AllMarkets} {
+			start(func() (*tx.Action, error) { return d.CancelAll(d.ctx, market) })
+		}
+		time.Sleep(time.Minute)
+		require.Less(t, len(d.sent()), 35)
+		d.venue.Intercept(nil)
+		time.Sleep(3 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}

@@ -151,7 +151,7 @@ func (o *Order) blocksHalt() bool {
 // knowsEveryOrder reports whether there can be no open order that the trader has never heard of. The
 // round began with a cancel-all, which is the best evidence. If that failed, the stream or a list will do.
 func (h *halt) knowsEveryOrder(first *Action, began time.Time, round serial) bool {
-	t, a := h.t, h.t.cancels.latestOfAll
+	t, a, stream := h.t, h.t.cancels.latestOfAll, &h.t.streams.orders
 	if a == nil || a.firstLeft < cmp.Or(first.firstLeft, round) {
 		a = first
 	}
@@ -160,10 +160,12 @@ func (h *halt) knowsEveryOrder(first *Action, began time.Time, round serial) boo
 		return true
 	case at != nil && at.Fate == nonce.Accepted && !t.orders.venueReports:
 		return at.laterAccepted()
+	case at != nil && at.Fate == nonce.Accepted && at.laterAccepted() && stream.live() && at.overdue(stream.since):
+		return true // the stream opened too late to show it, and its snapshot shows what is left
 	case t.cancels.sendingAll(model.AllMarkets), t.cancels.unconfirmed[model.AllMarkets] != nil && at != nil && !at.laterExecuted():
 		return false
 	}
-	return t.streams.orders.live() || t.reconciler.listedAt.After(began)
+	return stream.live() || t.reconciler.listedAt.After(began)
 }
 
 // Resume allows new orders again, once every call of Halt has returned.

@@ -351,7 +351,8 @@ func TestAHaltListsTheOrdersThoughBansHaveLoweredTheShare(t *testing.T) {
 }
 
 func TestAHaltDoesNotWaitOutALookUpThatIsLost(t *testing.T) {
-	trade(t, setup{tier: sim.Premium, hook: noStreams}, func(t *testing.T, d *desk) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
 		var first sync.Once
 		d.venue.Intercept(func(r sim.Request) sim.Fault {
 			fault := noStreams(r)
@@ -360,6 +361,22 @@ func TestAHaltDoesNotWaitOutALookUpThatIsLost(t *testing.T) {
 			}
 			return fault
 		})
+		d.feedSocket().Cut()
 		require.NoError(t, d.Halt(d.within(5*time.Second)))
+	})
+}
+
+func TestAHaltIsConfirmedByASnapshotFromAfterItsCancelAll(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		streamsAt := time.Now().Add(4 * time.Second)
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Dial && time.Now().Before(streamsAt) {
+				return noSocket(r)
+			}
+			return sim.Fault{Ignore: r.Kind == sim.Read}
+		})
+		d.feedSocket().Cut()
+		require.NoError(t, d.Halt(d.within(15*time.Second)))
 	})
 }

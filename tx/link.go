@@ -30,6 +30,7 @@ type link struct {
 	roundTrip  time.Duration // smoothed
 	avoidUntil time.Time     // until when HTTP is preferred to the socket
 	lastStall  time.Time     // when the newest flight that has stalled was written
+	throttled  bool          // the latest answer was a throttle
 	clockSync  clockSync
 	sockets
 }
@@ -71,6 +72,12 @@ func (l *link) stalled(f *flight) {
 	}
 }
 
+// probing reports whether an urgent send is finding out if a throttle is over. Others wait for its answer,
+// since a venue that charges for refusals would otherwise stay in debt to their repeats.
+func (l *link) probing() bool {
+	return l.throttled && len(l.unanswered(func(f *flight) bool { return f.jobs[0].lane.urgent() && time.Since(f.written) < l.patience() })) > 0
+}
+
 // expect starts the wait for a flight's answer.
 func (l *link) expect(f *flight) {
 	l.lastID++
@@ -104,6 +111,7 @@ func (l *link) done(f *flight, err error) {
 	delete(l.flights, f.id)
 	switch took := time.Since(f.written); {
 	case err == nil || errors.Is(err, model.ErrRefused):
+		l.throttled = errors.Is(err, model.ErrThrottled)
 		if f.socket != nil && f.socket == l.socket && l.avoidsSocket() {
 			l.avoidUntil = time.Time{}
 			if took > l.patience() {

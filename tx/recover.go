@@ -110,11 +110,14 @@ func (at *attempt) fillerLane(now time.Time) lane {
 	return min(a.lane, orderLane)
 }
 
+// contested reports whether another program may be sending on the key right now.
+func (k *key) contested() bool { return time.Since(k.wrongAt) < time.Second }
+
 // outrunSecondWriter has jobs that are harmless to repeat go on skipping to the clock, just after a guess
 // that did so. A program that is sending on the key would otherwise take the next nonce each time.
 func (k *key) outrunSecondWriter(jobs []*job, millis int64) {
 	followsClock := millis-k.nonces.Next() < time.Second.Milliseconds()
-	if followsClock && time.Since(k.wrongAt) < time.Second && !slices.ContainsFunc(jobs, func(j *job) bool { return !j.role.repeatable() }) {
+	if followsClock && k.contested() && !slices.ContainsFunc(jobs, func(j *job) bool { return !j.role.repeatable() }) {
 		k.nonces.SkipAhead(millis)
 	}
 }
