@@ -380,3 +380,22 @@ func TestAHaltIsConfirmedByASnapshotFromAfterItsCancelAll(t *testing.T) {
 		require.NoError(t, d.Halt(d.within(15*time.Second)))
 	})
 }
+
+func TestLookUpsThatTrailDoNotUseUpTheReadsThatAHaltNeeds(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		var orders []*tx.Order
+		for range 40 {
+			orders = append(orders, d.rest(d.bid()))
+		}
+		d.venue.Intercept(noStreams)
+		d.venue.SetLookupLag(40 * time.Second)
+		d.feedSocket().Cut()
+		halt := start(func() (bool, error) { return true, d.Halt(d.within(50 * time.Second)) })
+		time.Sleep(time.Second)
+		for _, o := range orders {
+			d.startCancel(o)
+		}
+		require.NoError(t, halt.result())
+		require.Less(t, d.reads("tx"), 50)
+	})
+}

@@ -39,7 +39,9 @@ func (in Inbox) Orders(rows []model.Order, snapshot bool) {
 func (s *orders) takeSnapshot(rows []model.Order, now time.Time) {
 	stream := &s.t.streams.orders
 	stream.snapshot()
-	s.t.streams.suspectAt = time.Time{}
+	if !s.t.positions.overdue(now) { // they may be on another socket
+		s.t.streams.suspectAt = time.Time{}
+	}
 	for i := range rows {
 		s.observe(&rows[i], fromSnapshot, now)
 	}

@@ -58,10 +58,11 @@ func (r *reconciler) wanted(a *Action) bool {
 	return a.role == roleModify && a.targets[0].goal == goalReprice
 }
 
-func (r *reconciler) askTx(ctx context.Context, now time.Time) { r.lookUp(ctx, now, r.wanted) }
+func (r *reconciler) askTx(ctx context.Context, now time.Time) { _ = r.lookUp(ctx, now, r.wanted) }
 
 // lookUp asks by its hash for the transaction that has waited longest, of those that pass a test.
-func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Action) bool) {
+// It returns the read's error, which it has already dealt with.
+func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Action) bool) error {
 	t := r.t
 	var attempts []*attempt
 	for _, k := range t.keys {
@@ -73,7 +74,7 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 		}
 	}
 	if len(attempts) == 0 || r.lacks(consts.Tx) {
-		return
+		return nil
 	}
 	at := slices.MinFunc(attempts, func(a, b *attempt) int {
 		return cmp.Or(a.lookups.next.Compare(b.lookups.next), cmp.Compare(b.serial, a.serial))
@@ -110,6 +111,7 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 		at.key.nonces.Exclude(at.Ticket)
 		at.key.review()
 	}
+	return err
 }
 
 // askQuota reads the volume quota when the replies to sends have not kept it up to date.

@@ -29,6 +29,7 @@ type reconciler struct {
 	t           *Trader
 	standard    ratelimit.Gate
 	weighted    ratelimit.Gate
+	haltMisses  ratelimit.Gate // a halt's look-ups that find nothing, which would otherwise use up all reads
 	absent      map[consts.Endpoint]time.Time
 	served      map[consts.Endpoint]bool // such a one may fail, but is not absent
 	next        int                      // the question whose turn it is
@@ -46,10 +47,11 @@ type reconciler struct {
 }
 
 func newReconciler(t *Trader) reconciler {
-	standard, _ := ratelimit.New(ratelimit.PerMinute(4).WithBurst(4)) // both are valid
+	standard, _ := ratelimit.New(ratelimit.PerMinute(4).WithBurst(4)) // all three are valid
 	weighted, _ := ratelimit.New(ratelimit.PerMinute(30).WithBurst(10))
+	haltMisses, _ := ratelimit.New(ratelimit.PerMinute(20).WithBurst(8))
 	return reconciler{
-		t: t, standard: standard, weighted: weighted,
+		t: t, standard: standard, weighted: weighted, haltMisses: haltMisses,
 		absent: map[consts.Endpoint]time.Time{}, served: map[consts.Endpoint]bool{},
 	}
 }
@@ -95,7 +97,7 @@ func (r *reconciler) round(time.Time) {
 // confirmSwitch looks up a heartbeat of which there is no news. Its caller waits for that, so it is outside the allowance.
 func (r *reconciler) confirmSwitch(now time.Time) {
 	if a := r.t.deadMan.send; a != nil && !a.done && r.worthTrying(now) {
-		r.lookUp(budget.WithPriority(r.t.alive, budget.Protective), now, func(other *Action) bool { return other == a })
+		_ = r.lookUp(budget.WithPriority(r.t.alive, budget.Protective), now, func(other *Action) bool { return other == a })
 	}
 }
 
@@ -117,7 +119,9 @@ func (r *reconciler) confirmHalt(now time.Time) {
 // readForHalt looks up the cancels, and lists the open orders if there is neither a cancel-all nor the stream to go by.
 func (r *reconciler) readForHalt(now time.Time) {
 	t, c := r.t, &r.t.cancels
-	r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt)
+	if r.haltMisses.Remaining() > 0 && errors.Is(r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt), model.ErrNotFound) {
+		r.haltMisses.Allow()
+	}
 	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil ||
 		c.latestOfAll.succeeded() && c.latestOfAll.firstLeft > t.halt.began
 	if !t.streams.orders.live() && !cancelledAll && now.Sub(r.triedAt) > pollAfter {

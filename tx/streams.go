@@ -141,7 +141,7 @@ func (s *streams) overdueNews(now time.Time) (probe, suspect bool) {
 		}
 	}
 	if t.positions.awaited(now.Add(-time.Second)) {
-		probe, suspect = probe || now.Sub(s.probedAt) > probeTime, suspect || t.positions.awaited(now.Add(-2*newsWait))
+		probe, suspect = probe || now.Sub(s.probedAt) > probeTime, suspect || t.positions.overdue(now)
 	}
 	return probe, suspect
 }

@@ -23,7 +23,7 @@ const (
 	// lateAckNoticed is the client's wait for an ack, and then for a pong.
 	lateAckNoticed = 12500 * time.Millisecond
 
-	codeBadSchedule, codeMakerOnly = 21714, 62007
+	codeBadSchedule, codeDuplicate, codeMakerOnly = 21714, 21728, 62007
 )
 
 var requestLimits = []sim.Reason{sim.ReadLimit, sim.DialLimit, sim.SendLimit}
@@ -266,6 +266,9 @@ func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 	if held > 0 && (a.Code == codeBadSchedule || a.Refused == sim.BadNonce) { // its time or nonce was right when it left
 		return true
 	}
+	if a.Code == codeDuplicate && slices.ContainsFunc(a.Txs, j.hasQueuedCopy) {
+		return true
+	}
 	if a.Code == codeMakerOnly && !j.refusals.listedMakerKeys { // only this can tell the client, once
 		j.refusals.listedMakerKeys = true
 		j.refusals.allow(allowed{code: codeMakerOnly, until: a.At.Add(j.underWay()), latest: a.At})
@@ -286,6 +289,13 @@ func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 		spare.startBurst(a.At, a.At.Add(j.unheard(a)))
 	}
 	return spare != nil
+}
+
+// hasQueuedCopy reports whether an earlier signing of the same call still waits at the sequencer. A client can
+// know from its nonce that it will be dropped, but not when the venue will free its client index.
+func (j *judge) hasQueuedCopy(t sim.Tx) bool {
+	r := j.requestOf(t)
+	return r != nil && slices.ContainsFunc(slices.Collect(maps.Values(j.queued)), func(queued sim.Tx) bool { return j.requestOf(queued) == r })
 }
 
 // unheard returns how long a socket that is slow can keep a subscribe's refusal from a client that
@@ -322,7 +332,8 @@ func (j *judge) tokenUnknown(a sim.Arrival) bool {
 	}
 	j.refusals.tokens[use] = append(j.refusals.tokens[use], a.At)
 	if a.Kind == sim.Read {
-		return len(j.refusals.tokens[use]) <= readers+5 // with history, the audit and each key's resync
+		together := a.At.Sub(j.refusals.tokens[use][0]) <= j.oneWay
+		return together || len(j.refusals.tokens[use]) <= readers+5 // with history, the audit and each key's resync
 	}
 	return a.At.Sub(j.refusals.tokens[use][0]) <= j.setup.AckMax+j.underWay()
 }
