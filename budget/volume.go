@@ -21,6 +21,8 @@ const (
 	volumeRetry = time.Minute
 	// urgentRetry is how long a protective send or a cancel-all believes an empty balance.
 	urgentRetry = 4 * time.Second
+	// urgentClaimWait is how long they count the claims of sends that have had no answer, and may be lost.
+	urgentClaimWait = 2 * time.Second
 	// keptFor is how long the free transaction is kept for a protective send that is overdue.
 	keptFor = time.Minute
 )
@@ -33,14 +35,15 @@ const (
 // balance is whatever the venue last said, and counts as ample until it says. A Volume is safe for
 // concurrent use.
 type Volume struct {
-	mu       sync.Mutex
-	known    bool
-	balance  int64
-	claimed  int64     // by sends that are unanswered
-	freeAt   time.Time // when the next transaction is free
-	keptAt   time.Time // when a protective send will want the free one
-	statedAt time.Time // when the venue last stated the balance
-	earned   bool      // an order has filled since the venue last stated the balance
+	mu        sync.Mutex
+	known     bool
+	balance   int64
+	claimed   int64     // by sends that are unanswered
+	claimedAt time.Time // of the latest such send
+	freeAt    time.Time // when the next transaction is free
+	keptAt    time.Time // when a protective send will want the free one
+	statedAt  time.Time // when the venue last stated the balance
+	earned    bool      // an order has filled since the venue last stated the balance
 }
 
 // Volume returns the address's volume quota.
@@ -110,7 +113,10 @@ func (v *Volume) allowance(p Priority, now time.Time) (units int64, free time.Du
 	case units <= 0 && mayAsk && !yields:
 		units = 1
 	}
-	return max(units-v.claimed, 0), max(freeAt.Sub(now), 0)
+	if p < Protective || now.Sub(v.claimedAt) < urgentClaimWait {
+		units -= v.claimed
+	}
+	return max(units, 0), max(freeAt.Sub(now), 0)
 }
 
 // Check returns an error that matches [model.ErrVolumeQuota] if a priority may not now send so many
@@ -141,11 +147,12 @@ func (a *Account) ClaimVolume(units int64, batch bool) VolumeClaim {
 	v := &a.volume
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if now := time.Now(); !batch && !now.Before(v.freeAt) {
+	now := time.Now()
+	if !batch && !now.Before(v.freeAt) {
 		v.freeAt = now.Add(consts.FreeTxInterval)
 		return VolumeClaim{volume: v, free: true}
 	}
-	v.claimed += units
+	v.claimed, v.claimedAt = v.claimed+units, now
 	return VolumeClaim{volume: v, units: units, batch: batch}
 }
 

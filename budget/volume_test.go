@@ -133,3 +133,12 @@ func TestABalanceTooLowToQuoteOnIsReadAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestASendThatMayBeLostDoesNotKeepTheLastUnitFromGettingOut(t *testing.T) {
+	withVolume(t, consts.Plus, 1, func(a *budget.Account, units func() int64) {
+		a.ClaimVolume(1, false)
+		require.Zero(t, units())
+		time.Sleep(2 * time.Second)
+		require.EqualValues(t, 1, units())
+	})
+}

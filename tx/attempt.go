@@ -76,7 +76,9 @@ func (at *attempt) report(tx *model.Tx, e nonce.Epoch) {
 		k.nonces.Exclude(at.Ticket) // it may never have reached its turn, so its nonce may be free
 	} else {
 		k.nonces.Executed(at.Nonce, at.Ticket, e)
-		k.fillers = backoff{}
+		if !k.contested() {
+			k.fillers = backoff{}
+		}
 	}
 	if err == nil && len(a.orders) > 0 && a.orders[0].named {
 		a.t.orders.indexFromEvent(a.orders[0], tx)

@@ -180,3 +180,27 @@ func TestThrottledCancelsAreTriedOneAtATime(t *testing.T) {
 		require.Empty(t, d.venue.OpenOrders(account))
 	})
 }
+
+func TestACancelDoesNotWaitForProofThatItsGroupWasNotPlaced(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.final(d.place(d.buy()))
+		var first sync.Once
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			fault := noStreams(r)
+			if r.Kind == sim.Send {
+				first.Do(func() { fault = sim.Fault{Code: 21104, Message: "invalid nonce", Apply: true} })
+			}
+			return fault
+		})
+		d.venue.SetLookupLag(time.Minute)
+		d.feedSocket().Cut()
+		takeProfit := tx.TakeProfit(d.eth, model.Sell, lot, dec("2700"), dec("2600"))
+		pair := tx.OneCancelsOther(tx.StopLoss(d.eth, model.Sell, lot, dec("2400"), dec("2300")).ClientIndex(7), takeProfit)
+		start(func() ([]*tx.Order, error) { return d.PlaceGroup(d.ctx, pair) })
+		time.Sleep(2 * trip)
+		stop, _ := d.Order(7)
+		d.startCancel(stop)
+		time.Sleep(3 * time.Second)
+		require.Len(t, d.venue.OpenOrders(account), 1)
+	})
+}

@@ -86,7 +86,8 @@ func (j *job) precedence(now time.Time) (on *key, wait bool) {
 		if a.decided != 0 {
 			continue
 		}
-		if a.sending() && a.job.state == jobQueued {
+		// One that is queued again may be on the book already, and a cancel cannot wait for proof.
+		if a.sending() && a.job.state == jobQueued && (!j.role.cancels() || !a.mayHaveEffect()) {
 			return nil, true
 		}
 		for _, at := range a.attempts {

@@ -32,7 +32,7 @@ type search struct {
 // converge gets a key that has stopped going again, and finds out about the attempts of which there is no news.
 func (k *key) converge(now time.Time) {
 	t := k.t
-	if t.queue.urgent() && k.stalled(now) {
+	if (t.queue.urgent() || t.halt.underWay()) && k.stalled(now) {
 		oldest, _ := k.awaited()
 		t.link.stalled(oldest)
 		k.guesses = backoff{}

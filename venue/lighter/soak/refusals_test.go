@@ -133,6 +133,7 @@ func (j *judge) holdRequest(r sim.Request, d time.Duration) {
 	defer j.mu.Unlock()
 	a := sim.Arrival{Request: r}
 	j.noteAbout(j.subjects(r.Txs...), topicOf(a), "weather: held for %v: %v", d, arrival(a))
+	j.checkBan(a)
 	j.meetFault(a, d)
 	if r.Kind == sim.Send {
 		j.upsetKey(r.Txs[0].Key, 0)
@@ -154,8 +155,8 @@ func (j *judge) heldFor(a sim.Arrival) time.Duration {
 func (j *judge) judgeArrival(a sim.Arrival, held time.Duration) {
 	j.total.add("requests", 1)
 	j.blame(a, held)
-	if after := a.At.Sub(j.network.lastBan(a.At.Add(-held-j.underWay()-1))) - held; a.Socket == 0 && after < time.Minute {
-		j.failWith(inBan, clues{topics: faults, since: a.At.Add(-time.Minute)}, "%v after a 405 came %v", after, arrival(a))
+	if held == 0 { // holdRequest has checked the others, whose wait can end early
+		j.checkBan(a)
 	}
 	if a.Refused == "" || a.Refused == sim.Hook {
 		return
@@ -167,6 +168,13 @@ func (j *judge) judgeArrival(a sim.Arrival, held time.Duration) {
 			broken = wrongNonces
 		}
 		j.failWith(broken, clues{topics: topicOf(a) | faults, since: a.At.Add(-15 * time.Second)}, "%v", arrival(a))
+	}
+}
+
+// checkBan fails an HTTP request that left within a minute of the client's reading a 405.
+func (j *judge) checkBan(a sim.Arrival) {
+	if after := a.At.Sub(j.network.lastBan(a.At.Add(-j.underWay() - 1))); a.Socket == 0 && after < time.Minute {
+		j.failWith(inBan, clues{topics: faults, since: a.At.Add(-time.Minute)}, "%v after a 405 came %v", after, arrival(a))
 	}
 }
 
