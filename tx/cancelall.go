@@ -23,10 +23,16 @@ type cancels struct {
 	unconfirmed   map[model.MarketID]*Action  // the cancel-alls that have left, and are not known to have worked
 	latestOfAll   *Action                     // the latest cancel-all of every market to leave
 	closedMarkets map[model.MarketID]*backoff // where the venue refuses cancels
+	// unseenBefore has, for each scope that may have been cancelled one by one while the order stream was down,
+	// the venue's time of that. A list can trail, so older orders may yet come to light.
+	unseenBefore map[model.MarketID]time.Time
 }
 
 func newCancels(t *Trader) cancels {
-	return cancels{t: t, unconfirmed: map[model.MarketID]*Action{}, closedMarkets: map[model.MarketID]*backoff{}}
+	return cancels{
+		t: t, unconfirmed: map[model.MarketID]*Action{},
+		closedMarkets: map[model.MarketID]*backoff{}, unseenBefore: map[model.MarketID]time.Time{},
+	}
 }
 
 // covers reports whether a cancel-all of some scope takes a market's orders.
@@ -76,6 +82,7 @@ func (c *cancels) oneByOne(ctx context.Context, market model.MarketID, before se
 	start()
 	var failure error
 	if !t.streams.orders.live() { // there may be more
+		c.unseenBefore[market] = t.clock.Now()
 		failure = t.reconciler.listToCancel(ctx)
 		start()
 	}
@@ -159,8 +166,23 @@ func (c *cancels) converge(now time.Time) {
 			t.queue.submit(again)
 		}
 	}
+	c.takeUnseen()
 	for _, o := range t.orders.list(func(o *Order) bool { return o.goal != goalKeep || t.halt.underWay() }) {
 		o.converge(now)
+	}
+}
+
+// takeUnseen sets the goal of the orders that a cancel-all by single cancels did not know of.
+func (c *cancels) takeUnseen() {
+	for scope, before := range c.unseenBefore {
+		for o := range c.t.orders.open {
+			if o.placed == nil && o.in(scope) && !o.state.CreatedAt.After(before) {
+				o.goal = goalCancel
+			}
+		}
+	}
+	if c.t.streams.orders.live() {
+		clear(c.unseenBefore)
 	}
 }
 

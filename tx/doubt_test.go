@@ -204,3 +204,19 @@ func TestACancelDoesNotWaitForProofThatItsGroupWasNotPlaced(t *testing.T) {
 		require.Len(t, d.venue.OpenOrders(account), 1)
 	})
 }
+
+func TestACancelAllBySingleCancelsTakesAnOrderThatATrailingListLacked(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.venue.SetLookupLag(20 * time.Second)
+		d.rest(d.bid())
+		require.NoError(t, d.Close())
+		d.venue.Intercept(noStreams)
+		restarted := d.connect(account)
+		d.Budget.Volume().Set(0)
+		_, err := restarted.CancelAll(d.ctx, model.AllMarkets)
+		require.NoError(t, err)
+		require.Len(t, d.venue.OpenOrders(account), 1)
+		time.Sleep(30 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}

@@ -84,6 +84,9 @@ func (h *halt) clearBook(ctx context.Context) error {
 			t.queue.withdraw(o, ErrHalted, func(j *job) bool { return !j.places(func(o *Order) bool { return o.immediate }) })
 		}
 	}
+	if !t.streams.orders.live() {
+		t.cancels.unseenBefore[model.AllMarkets] = t.clock.Now()
+	}
 	// Reuse a cancel-all that is still on its way, unless an order was sent after it.
 	a := t.cancels.unconfirmed[model.AllMarkets]
 	if a == nil || a.done || !a.sending() && a.latest().Fate != nonce.Accepted ||

@@ -133,7 +133,6 @@ func (j *judge) countHeartbeat(t sim.Tx) {
 		return
 	}
 	j.total.add("heartbeats applied", 1)
-	j.refusals.allow(allowed{code: codeAlreadyArmed, until: now.Add(switchAfter + 2*time.Minute), bursts: 2})
 	if slices.Contains(a.unheard, t.Hash) {
 		return
 	}

@@ -186,6 +186,7 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 			displaces = 6 // the heaviest that the programs make weighs as much as six look-ups
 		}
 		j.refusals.allow(allowed{reasons: j.spends(a.Kind), until: a.At.Add(time.Minute), bursts: displaces})
+		j.refusals.allow(allowed{reasons: j.spends(a.Kind), only: j.urgent, until: a.At.Add(time.Minute), bursts: int(time.Minute / throttlePause)})
 	}
 	if a.Kind == sim.Read {
 		j.blameRead(a, held)
@@ -193,8 +194,11 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 	if a.Kind != sim.Send {
 		return
 	}
-	if (a.Refused == "" || a.Fault.Apply) && slices.ContainsFunc(a.Txs, isHeartbeat) && a.Fault != (sim.Fault{}) { // the client cannot tell that it was taken
-		j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
+	if (a.Refused == "" || a.Fault.Apply) && slices.ContainsFunc(a.Txs, isHeartbeat) {
+		j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(switchAfter + 2*time.Minute), bursts: 2})
+		if a.Fault != (sim.Fault{}) { // the client cannot tell that it was taken
+			j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
+		}
 	}
 	if a.Refused == sim.BadNonce { // one that was accepted may have been dropped
 		j.spareHeartbeat()
@@ -262,7 +266,8 @@ func (j *judge) underWay() time.Duration { return 4 * j.oneWay }
 
 func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 	// A keepalive cannot wait for a pause to end, and what a fault kept from either side teaches nothing.
-	blameless := a.Kind == sim.Ping || a.Kind == sim.Pong || held > 0 || a.Fault != sim.Fault{}
+	unheard := a.Kind == sim.Send && a.At.Before(j.ways.deaf[a.Socket])
+	blameless := a.Kind == sim.Ping || a.Kind == sim.Pong || held > 0 || a.Fault != sim.Fault{} || unheard
 	switch a.Refused {
 	case sim.Firewall: // checkCounts sees that the client did not earn it
 		return true
@@ -278,7 +283,7 @@ func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 		return true
 	}
 	if a.Code == codeMakerOnly && !j.refusals.listedMakerKeys { // only this can tell the client, once
-		j.refusals.listedMakerKeys = true
+		j.refusals.listedMakerKeys = !unheard
 		j.refusals.allow(allowed{code: codeMakerOnly, until: a.At.Add(j.underWay()), latest: a.At})
 	}
 	var spare *allowed
