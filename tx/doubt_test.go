@@ -16,6 +16,18 @@ import (
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
+// faultOnce gives the next send a fault, on top of a hook.
+func (d *desk) faultOnce(hook func(sim.Request) sim.Fault, once sim.Fault) {
+	var first sync.Once
+	d.venue.Intercept(func(r sim.Request) sim.Fault {
+		fault := hook(r)
+		if r.Kind == sim.Send {
+			first.Do(func() { fault = once })
+		}
+		return fault
+	})
+}
+
 func TestATransactionIsFollowedByTheVenuesHashIfThatDiffers(t *testing.T) {
 	hash := regexp.MustCompile(`[0-9a-f]{80}`)
 	trade(t, setup{venue: sim.Config{SequencerDelay: time.Second}}, func(t *testing.T, d *desk) {
@@ -32,14 +44,7 @@ func TestATransactionIsFollowedByTheVenuesHashIfThatDiffers(t *testing.T) {
 
 func TestAWrongNonceThatNothingExplainsLeavesTheOrderUnknown(t *testing.T) {
 	trade(t, setup{hook: bare, client: patient}, func(t *testing.T, d *desk) {
-		var first sync.Once
-		d.venue.Intercept(func(r sim.Request) sim.Fault {
-			fault := bare(r)
-			if r.Kind == sim.Send {
-				first.Do(func() { fault = sim.Fault{Code: 21104, Message: "invalid nonce", Apply: true} })
-			}
-			return fault
-		})
+		d.faultOnce(bare, sim.Fault{Code: 21104, Message: "invalid nonce", Apply: true})
 		placed := d.startPlace(d.bid())
 		fails(t, placed.result(), model.ErrUnknown)
 		require.Less(t, placed.took, 6*time.Second)
@@ -119,14 +124,7 @@ func TestALostCancelIsRepeatedThoughNoStreamHasEverOpenedAndReadsTrail(t *testin
 	trade(t, setup{tier: sim.Premium, hook: noStreams}, func(t *testing.T, d *desk) {
 		d.venue.SetLookupLag(time.Minute)
 		o := d.place(d.bid())
-		var first sync.Once
-		d.venue.Intercept(func(r sim.Request) sim.Fault {
-			fault := noStreams(r)
-			if r.Kind == sim.Send {
-				first.Do(func() { fault.Drop = true })
-			}
-			return fault
-		})
+		d.faultOnce(noStreams, sim.Fault{Drop: true})
 		require.NoError(t, d.startCancel(o).result())
 		time.Sleep(3 * time.Second)
 		require.Empty(t, d.venue.OpenOrders(account))
@@ -184,14 +182,7 @@ func TestThrottledCancelsAreTriedOneAtATime(t *testing.T) {
 func TestACancelDoesNotWaitForProofThatItsGroupWasNotPlaced(t *testing.T) {
 	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
 		d.final(d.place(d.buy()))
-		var first sync.Once
-		d.venue.Intercept(func(r sim.Request) sim.Fault {
-			fault := noStreams(r)
-			if r.Kind == sim.Send {
-				first.Do(func() { fault = sim.Fault{Code: 21104, Message: "invalid nonce", Apply: true} })
-			}
-			return fault
-		})
+		d.faultOnce(noStreams, sim.Fault{Code: 21104, Message: "invalid nonce", Apply: true})
 		d.venue.SetLookupLag(time.Minute)
 		d.feedSocket().Cut()
 		takeProfit := tx.TakeProfit(d.eth, model.Sell, lot, dec("2700"), dec("2600"))

@@ -23,7 +23,7 @@ const (
 	// lateAckNoticed is the client's wait for an ack, and then for a pong.
 	lateAckNoticed = 12500 * time.Millisecond
 
-	codeBadSchedule, codeDuplicate, codeMakerOnly = 21714, 21728, 62007
+	codeBadNonce, codeBadSchedule, codeDuplicate, codeMakerOnly = 21104, 21714, 21728, 62007
 )
 
 var requestLimits = []sim.Reason{sim.ReadLimit, sim.DialLimit, sim.SendLimit}
@@ -200,7 +200,7 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 			j.refusals.allow(allowed{code: codeAlreadyArmed, until: a.At.Add(time.Minute), bursts: 1})
 		}
 	}
-	if a.Refused == sim.BadNonce { // one that was accepted may have been dropped
+	if a.Code == codeBadNonce { // one that was accepted may have been dropped
 		j.spareHeartbeat()
 	}
 	if isHeartbeat(a.Txs[0]) && (held > 0 || a.At.Before(j.ways.deaf[a.Socket])) { // the client has to take it for lost
