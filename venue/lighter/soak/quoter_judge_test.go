@@ -145,11 +145,13 @@ func (s *stakes) quoteChanged(o sim.Order, cause sim.Tx) {
 	if s.quotes[o.Index] = o; !o.Live() {
 		delete(s.quotes, o.Index)
 	}
-	side.filled += o.Filled - was.Filled
+	if !s.orphaned(o) {
+		side.filled += o.Filled - was.Filled
+	}
 	if cause.Hash != "" && s.leftBefore(cause, s.trader().opened) { // see [earlierClient]
 		s.mixed = time.Now().Add(landsWithin)
 	}
-	if o.Status == string(model.OrderCanceledSelfTrade) && time.Now().After(s.mixed) {
+	if o.Status == string(model.OrderCanceledSelfTrade) && time.Now().After(s.mixed) && !s.facesOrphan(o) {
 		s.failWith(crossesOwn, recent, "%v", venueOrder(o))
 	}
 	if !o.Live() || o.Size <= was.Size {
@@ -166,9 +168,24 @@ func (s *stakes) quoteChanged(o sim.Order, cause sim.Tx) {
 	}
 }
 
+// orphaned reports whether a quote is a revoked key's, and the client could not list the keys. For all it
+// knows, a program with that key looks after the quote.
+func (s *stakes) orphaned(o sim.Order) bool {
+	return !s.listed && int32(o.ClientIndex>>32&0xFF) == s.trader().lacks
+}
+
+func (s *stakes) facesOrphan(o sim.Order) bool {
+	for _, other := range s.quotes {
+		if other.Market == o.Market && other.Ask != o.Ask && s.orphaned(other) {
+			return true
+		}
+	}
+	return false
+}
+
 func (s *stakes) resting(market int, ask bool) (size int64) {
 	for _, o := range s.quotes {
-		if o.Market == market && o.Ask == ask {
+		if o.Market == market && o.Ask == ask && !s.orphaned(o) {
 			size += o.Remaining()
 		}
 	}
@@ -225,14 +242,10 @@ func (s *stakes) outOfItsHands(market int, ask bool) bool {
 		return true
 	}
 	for _, o := range s.quotes {
-		if o.Market != market || o.Ask != ask {
+		if o.Market != market || o.Ask != ask || s.orphaned(o) {
 			continue
 		}
 		if _, known := c.Order(model.ClientOrderIndex(o.ClientIndex)); !known {
-			return true
-		}
-		if key := int32(o.ClientIndex >> 32 & 0xFF); !s.listed && key == c.lacks {
-			s.mixed = time.Now().Add(landsWithin) // for all it knows, a program with that key looks after it
 			return true
 		}
 		for _, t := range s.queued {
