@@ -87,6 +87,7 @@ func (b *bucket) backOff(r refusal, gotThrough int64) {
 		l.slots = max(l.slots/2, 1)
 	case !b.burstCut:
 		b.burstCut, l.burst = true, min(l.burst, cutBurst*l.unit)
+	case r.firewall && gotThrough <= b.stated.floor(): // the ban has gone on, and no lower share would have avoided it
 	default:
 		l.limit = max(min(gotThrough*95/100, l.limit), l.limit/2, b.stated.floor())
 	}

@@ -227,3 +227,14 @@ func TestAFailingStoreLeavesOnlyASmallAllowanceForGettingOut(t *testing.T) {
 		require.NoError(t, err)
 	})
 }
+
+func TestABanThatGoesOnDoesNotLowerTheShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Standard)
+		for range 5 {
+			refuseRead(t, a, &model.Error{Status: http.StatusMethodNotAllowed})
+		}
+		time.Sleep(time.Minute)
+		require.Equal(t, 36, ordering(a).now(t))
+	})
+}

@@ -332,12 +332,12 @@ func TestAHaltWithdrawsAQueuedExitThatWouldRest(t *testing.T) {
 	})
 }
 
-func TestAHaltListsTheOrdersThoughBansHaveLoweredTheShare(t *testing.T) {
+func TestAHaltListsTheOrdersThoughThrottlesHaveLoweredTheShare(t *testing.T) {
 	trade(t, setup{hook: noStreams}, func(t *testing.T, d *desk) {
 		for range 6 {
-			d.venue.Ban()
+			d.venue.FailNext(sim.Read, 1, sim.TooManyRequests())
 			_, _ = d.REST.Account(budget.WithPriority(d.within(time.Second), budget.Cancel), account)
-			time.Sleep(time.Minute + time.Second)
+			time.Sleep(40 * time.Second)
 		}
 		d.spend(budget.Protective)
 		d.venue.Intercept(func(r sim.Request) sim.Fault {
