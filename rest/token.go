@@ -103,21 +103,23 @@ func (r *renewer) get(ctx context.Context, refused string) (string, error) {
 // out only if there is no token to go on with.
 func (r *renewer) mint(ctx context.Context, now time.Time) (failure error) {
 	isOut := func(calledAt time.Time) bool { return time.Since(calledAt) < mintRetry }
-	for asked := 0; ; asked++ {
+	for asked := 0; ; {
 		switch key := (r.key + asked) % len(r.mints); {
-		case asked < len(r.mints) && !isOut(r.calledAt[key]):
-			r.calledAt[key] = time.Now()
-			go r.call(key, now)
 		case len(r.results) > 0:
 		case asked < len(r.mints):
-			continue
+			asked++
+			if isOut(r.calledAt[key]) {
+				continue
+			}
+			r.calledAt[key] = time.Now()
+			go r.call(key, now)
 		case r.token != "" || !slices.ContainsFunc(r.calledAt, isOut):
 			return cmp.Or(failure, errNoMint)
 		}
 		select {
 		case m := <-r.results:
 			r.calledAt[m.key], failure = time.Time{}, cmp.Or(failure, m.err)
-			if m.err == nil && m.token != "" {
+			if m.err == nil && m.token != "" && now.Sub(m.at).Abs() < tokenReuse { // it may be left from an earlier call
 				r.key, r.token, r.minted = m.key, m.token, m.at
 				return nil
 			}

@@ -128,3 +128,22 @@ func TestMintsThatHangOrGiveNothingArePassedOver(t *testing.T) {
 		require.Zero(t, time.Since(began))
 	})
 }
+
+func TestATokenThatCameTooLateIsNotUsedHoursLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		mint := func(deadline time.Time) (string, error) {
+			if calls.Add(1) == 1 {
+				time.Sleep(2 * time.Second)
+			}
+			return fmt.Sprint(deadline.Unix()), nil
+		}
+		tokens := rest.RenewTokens(mint, mint)
+		_, err := tokens(t.Context(), "")
+		require.NoError(t, err)
+		time.Sleep(8 * time.Hour)
+		token, err := tokens(t.Context(), "")
+		require.NoError(t, err)
+		require.Equal(t, fmt.Sprint(time.Now().Add(7*time.Hour).Unix()), token)
+	})
+}

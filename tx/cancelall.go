@@ -144,6 +144,11 @@ func (c *cancels) wouldTakeNewer(a *Action) bool {
 	})
 }
 
+// cancelledAllSince reports whether a cancel-all of every market that left after some serial has worked.
+func (c *cancels) cancelledAllSince(s serial) bool {
+	return c.latestOfAll.succeeded() && c.latestOfAll.firstLeft > s
+}
+
 // sendingAll reports whether a cancel-all that covers a market is queued or in flight.
 func (c *cancels) sendingAll(market model.MarketID) bool {
 	return slices.ContainsFunc(c.t.queue.barriers, func(a *Action) bool { return a.role == roleCancelAll && a.sending() && covers(a.market, market) })
@@ -176,7 +181,11 @@ func (c *cancels) converge(now time.Time) {
 func (c *cancels) takeUnseen() {
 	for scope, before := range c.unseenBefore {
 		for o := range c.t.orders.open {
-			if o.placed == nil && o.in(scope) && !o.state.CreatedAt.After(before) {
+			placedAt := o.state.CreatedAt // which can be seconds early
+			if o.state.Filled.IsZero() {
+				placedAt = cmp.Or(o.state.TransactionTime, placedAt)
+			}
+			if o.placed == nil && o.in(scope) && !placedAt.After(before) {
 				o.goal = goalCancel
 			}
 		}

@@ -211,3 +211,29 @@ func TestACancelAllBySingleCancelsTakesAnOrderThatATrailingListLacked(t *testing
 		require.Empty(t, d.venue.OpenOrders(account))
 	})
 }
+
+func TestAnOldThrottleDoesNotMakeCancelsGoOneAtATime(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		orders := []*tx.Order{d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid())}
+		d.venue.FailNext(sim.Send, 1, sim.TooManyRequests())
+		require.Error(t, d.startPlace(d.bid()).result())
+		time.Sleep(5 * time.Second)
+		d.venue.FailNext(sim.Send, 3, sim.Fault{LoseReply: true})
+		for _, o := range orders {
+			d.startCancel(o)
+		}
+		time.Sleep(time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestAHaltWithoutStreamsSparesWhatAnotherProgramPlacesAfterIt(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, hook: noStreams}, func(t *testing.T, d *desk) {
+		require.NoError(t, d.Halt(d.within(15*time.Second)))
+		d.Resume()
+		_, err := d.connect(account).Place(d.ctx, d.bid())
+		require.NoError(t, err)
+		time.Sleep(time.Minute)
+		require.Len(t, d.venue.OpenOrders(account), 1)
+	})
+}

@@ -84,9 +84,6 @@ func (h *halt) clearBook(ctx context.Context) error {
 			t.queue.withdraw(o, ErrHalted, func(j *job) bool { return !j.places(func(o *Order) bool { return o.immediate }) })
 		}
 	}
-	if !t.streams.orders.live() {
-		t.cancels.unseenBefore[model.AllMarkets] = t.clock.Now()
-	}
 	// Reuse a cancel-all that is still on its way, unless an order was sent after it.
 	a := t.cancels.unconfirmed[model.AllMarkets]
 	if a == nil || a.done || !a.sending() && a.latest().Fate != nonce.Accepted ||
@@ -105,6 +102,9 @@ func (h *halt) clearBook(ctx context.Context) error {
 		positionTrails := t.streams.positions.live() && t.positions.awaited(now) && !t.positions.awaited(now.Add(-positionLag))
 		return h.knowsEveryOrder(a, began, round) && !t.orders.any((*Order).blocksHalt) && !positionTrails
 	})
+	if !t.streams.orders.live() && !t.cancels.cancelledAllSince(h.began) {
+		t.cancels.unseenBefore[model.AllMarkets] = t.clock.Now()
+	}
 	if err != nil {
 		return errors.Join(err, a.err)
 	}

@@ -140,10 +140,10 @@ func (j *job) send(ctx context.Context) error {
 // abort fails the job if it has not left. Otherwise it is left to its answer, and will not be sent again.
 func (j *job) abort(why error) {
 	j.aborted = cmp.Or(j.aborted, why)
-	switch j.state {
-	case jobQueued:
+	switch {
+	case j.state == jobQueued:
 		j.fail(why)
-	case jobInFlight:
+	case j.state == jobInFlight && !errors.Is(why, ErrSuperseded): // or modifies that outpace a signer would never leave
 		j.flight.recall()
 	}
 }
@@ -156,7 +156,7 @@ func (j *job) retry(cause error) {
 		j.fail(errors.Join(ErrClosed, reason{cause}))
 	case j.aborted != nil:
 		j.fail(j.aborted)
-	case j.tries >= maxTries && !j.role.repeatable():
+	case j.tries >= maxTries && !j.role.repeatable() && !errors.Is(cause, errRecalled):
 		j.fail(cause)
 	case j.needless():
 		j.skip()

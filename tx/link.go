@@ -16,6 +16,8 @@ const (
 	// avoidFor is how long the socket is avoided once it has left a send unanswered, and slowFor how
 	// long after a late answer.
 	avoidFor, slowFor = time.Minute, 10 * time.Second
+	// probeFor covers the pause after a throttle, and the next try.
+	probeFor = 3 * time.Second
 	// syncEvery is the least time between two reads of the venue's clock.
 	syncEvery = 10 * time.Second
 )
@@ -30,7 +32,7 @@ type link struct {
 	roundTrip  time.Duration // smoothed
 	avoidUntil time.Time     // until when HTTP is preferred to the socket
 	lastStall  time.Time     // when the newest flight that has stalled was written
-	throttled  bool          // the latest answer was a throttle
+	probeUntil time.Time     // after a throttle, until when urgent sends go one at a time
 	clockSync  clockSync
 	sockets
 }
@@ -75,7 +77,10 @@ func (l *link) stalled(f *flight) {
 // probing reports whether an urgent send is finding out if a throttle is over. Others wait for its answer,
 // since a venue that charges for refusals would otherwise stay in debt to their repeats.
 func (l *link) probing() bool {
-	return l.throttled && len(l.unanswered(func(f *flight) bool { return f.jobs[0].lane.urgent() && time.Since(f.written) < l.patience() })) > 0
+	if l.probeUntil.IsZero() || time.Now().After(l.probeUntil) {
+		return false
+	}
+	return len(l.unanswered(func(f *flight) bool { return f.jobs[0].lane.urgent() && time.Since(f.written) < l.patience() })) > 0
 }
 
 // expect starts the wait for a flight's answer.
@@ -111,7 +116,10 @@ func (l *link) done(f *flight, err error) {
 	delete(l.flights, f.id)
 	switch took := time.Since(f.written); {
 	case err == nil || errors.Is(err, model.ErrRefused):
-		l.throttled = errors.Is(err, model.ErrThrottled)
+		l.probeUntil = time.Time{}
+		if errors.Is(err, model.ErrThrottled) {
+			l.probeUntil = time.Now().Add(probeFor)
+		}
 		if f.socket != nil && f.socket == l.socket && l.avoidsSocket() {
 			l.avoidUntil = time.Time{}
 			if took > l.patience() {

@@ -187,7 +187,13 @@ func (q *queue) enforceDeadline(j *job) {
 // unsentCancels returns an [*UnsentCancelsError] if a cancel has yet to leave.
 func (q *queue) unsentCancels() error {
 	named, markets := map[*Order]bool{}, map[model.MarketID]bool{}
-	for _, j := range slices.Concat(q.jobs[:]...) {
+	unsent := slices.Concat(q.jobs[:]...)
+	for _, f := range q.t.link.flights {
+		if f.unsigned {
+			unsent = append(unsent, f.jobs...)
+		}
+	}
+	for _, j := range unsent {
 		for _, a := range j.actions {
 			if a.role == roleCancelAll {
 				markets[a.market] = true

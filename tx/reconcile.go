@@ -122,8 +122,7 @@ func (r *reconciler) readForHalt(now time.Time) {
 	if r.haltMisses.Remaining() > 0 && errors.Is(r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt), model.ErrNotFound) {
 		r.haltMisses.Allow()
 	}
-	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil ||
-		c.latestOfAll.succeeded() && c.latestOfAll.firstLeft > t.halt.began
+	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil || c.cancelledAllSince(t.halt.began)
 	if !t.streams.orders.live() && !cancelledAll && now.Sub(r.triedAt) > pollAfter {
 		_ = r.listToCancel(t.alive) // it is logged, and tried again
 	}

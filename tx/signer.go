@@ -17,6 +17,8 @@ const (
 	// slowSignature is the time above which the signer, and not the limit on requests, bounds a key's
 	// rate. Socket batches then gain nothing, and would only hold up cancels.
 	slowSignature = 15 * time.Millisecond
+	// signerRest is how long other keys are preferred after a setback.
+	signerRest = 30 * time.Second
 	// signerGrace is how long Close waits for a signer to return.
 	signerGrace = 10 * time.Second
 )
@@ -26,13 +28,18 @@ var errRecalled = errors.New("it was taken back from a slow signer")
 // signerHealth is how a key's custom signer has been doing.
 type signerHealth struct {
 	calledAt time.Time
-	took     time.Duration // the latest call to return
-	recalls  backoff       // since then; each may have left a goroutine in the signer
+	took     time.Duration // the latest call to succeed
+	setbacks backoff       // the calls since then that have failed, or that were still out at a recall
 }
 
 // hangs reports whether the latest call has taken much longer than the one before.
 func (h *signerHealth) hangs(now time.Time) bool {
-	return now.Sub(h.calledAt) >= max(time.Second, 2*h.took)
+	return now.Sub(h.calledAt) >= min(max(time.Second, 2*h.took), time.Minute)
+}
+
+func (h *signerHealth) setBack() {
+	h.setbacks.tries = min(h.setbacks.tries, 3) // it is never left alone for long, as it may be the only way out
+	h.setbacks.try(time.Now(), tick, 2*time.Second)
 }
 
 // customSigner reports whether the key's signer is the user's own.
@@ -41,11 +48,11 @@ func (k *key) customSigner() bool {
 	return !ours
 }
 
-// signerFree reports whether the key's signer may be called for a job. One that may have hung is tried
-// again only if no other key can do the work.
+// signerFree reports whether the key's signer may be called for a job. For a while after a setback, it is
+// called only if no other key can do the work.
 func (k *key) signerFree(j *job, now time.Time) bool {
-	healthy := func(other *key) bool { return other.health.recalls.tries == 0 && other.signs(j) }
-	return healthy(k) || k.health.recalls.due(now) && !slices.ContainsFunc(k.t.keys, healthy)
+	healthy := func(other *key) bool { return other.health.setbacks.due(now.Add(-signerRest)) && other.signs(j) }
+	return healthy(k) || k.health.setbacks.due(now) && !slices.ContainsFunc(k.t.keys, healthy)
 }
 
 // transmitCustom is transmit for a custom signer. After each signature it checks that the flight is still wanted.
@@ -59,7 +66,11 @@ func (f *flight) transmitCustom() {
 			f.recall()
 		}
 	}
-	f.key.health.recalls = backoff{}
+	if err != nil {
+		f.key.health.setBack()
+	} else {
+		f.key.health.setbacks = backoff{}
+	}
 	if f.settled() {
 		return
 	}
@@ -94,18 +105,26 @@ func (f *flight) signCustom(i int) (rest.Signed, error) {
 	if abandoned {
 		return rest.Signed{}, model.NotSent(ErrClosed)
 	}
-	k.health.took = time.Since(began)
+	if err == nil {
+		k.health.took = time.Since(began)
+	}
 	return signed, err
 }
 
 // recallIfStuck recalls an unsigned flight that is not wanted, whose signer hangs, or that is a batch in
 // the way of something more urgent.
 func (f *flight) recallIfStuck(now time.Time) {
-	moreUrgent := f.key.t.queue.jobs[:min(f.jobs[0].lane, orderLane)]
-	inTheWay := len(f.txs) > 1 && now.Sub(f.written) > tick && slices.ContainsFunc(moreUrgent, func(jobs []*job) bool { return len(jobs) > 0 })
-	if f.unwanted(now) || f.key.health.hangs(now) || inTheWay {
+	if f.unwanted(now) || f.key.health.hangs(now) || len(f.txs) > 1 && now.Sub(f.written) > tick && f.holdsUpUrgent() {
 		f.recall()
 	}
+}
+
+// holdsUpUrgent reports whether a more urgent job waits, other than one that has to follow the flight.
+func (f *flight) holdsUpUrgent() bool {
+	moreUrgent := slices.Concat(f.key.t.queue.jobs[:min(f.jobs[0].lane, orderLane)]...)
+	return slices.ContainsFunc(moreUrgent, func(j *job) bool {
+		return !slices.ContainsFunc(j.after, func(a *Action) bool { return a.sending() && a.job.flight == f })
+	})
 }
 
 // unwanted reports whether one of the flight's jobs has ended or is too late.
@@ -120,7 +139,7 @@ func (f *flight) recall() {
 	}
 	k := f.key
 	k.signing = false
-	k.health.recalls.try(time.Now(), tick, 2*time.Second)
+	k.health.setBack()
 	k.nonces.Exclude(f.attempts[0].Ticket)
 	f.settle(model.Receipt{}, model.NotSent(errRecalled))
 }

@@ -1,6 +1,7 @@
 package tx_test
 
 import (
+	"errors"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -18,23 +19,36 @@ import (
 type remote struct {
 	sign.Signer
 	delay atomic.Int64
+	down  atomic.Bool
 }
 
 func (r *remote) Sign(h sign.Hash) (sign.Signature, error) {
+	down := r.down.Load()
 	time.Sleep(time.Duration(r.delay.Load()))
+	if down {
+		return sign.Signature{}, errors.New("the signer is down")
+	}
 	return r.Signer.Sign(h)
 }
 
-// tradeRemotely is trade on Premium, with a remote signer for each key. Only the first can be made slow.
-func tradeRemotely(t *testing.T, keys int, test func(d *desk, slow func(time.Duration))) {
+// tradeWithSigners is trade on Premium, with a remote signer for each key.
+func tradeWithSigners(t *testing.T, keys int, test func(*desk, []*remote)) {
 	var signers []*remote
 	wrap := func(s sign.Signer) sign.Signer {
 		signers = append(signers, &remote{Signer: s})
 		return signers[len(signers)-1]
 	}
 	trade(t, setup{tier: sim.Premium, keys: keys, signer: wrap}, func(_ *testing.T, d *desk) {
+		test(d, signers)
+		_ = d.Close()
+		time.Sleep(time.Hour) // for the calls that hang
+	})
+}
+
+// tradeRemotely is that for a test which only makes the first signer slow.
+func tradeRemotely(t *testing.T, keys int, test func(d *desk, slow func(time.Duration))) {
+	tradeWithSigners(t, keys, func(d *desk, signers []*remote) {
 		test(d, func(delay time.Duration) { signers[0].delay.Store(int64(delay)) })
-		time.Sleep(time.Duration(signers[0].delay.Swap(0))) // for the calls that hang
 	})
 }
 
@@ -127,7 +141,7 @@ func TestOneCallThatHangsDoesNotStopALoneKey(t *testing.T) {
 		require.NoError(t, cancel.result())
 		require.Less(t, cancel.took, 2*time.Second)
 		d.rest(d.bid())
-		time.Sleep(time.Hour)
+		time.Sleep(time.Hour) // the late signature must go nowhere
 		require.Len(t, d.sent(), 3)
 	})
 }
@@ -156,4 +170,62 @@ func TestShutdownAndCloseDoNotWaitLongForASignerThatHangs(t *testing.T) {
 			fails(t, placed.result(), model.ErrNotSent)
 		})
 	}
+}
+
+func TestModifiesThatOutpaceASignerStillLeave(t *testing.T) {
+	tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+		o := d.rest(d.bid())
+		slow(150 * time.Millisecond)
+		for i := range int64(20) {
+			d.startModify(tx.Modify(o, lot, d.eth.Price(199_000-i)))
+			time.Sleep(100 * time.Millisecond)
+		}
+		require.Greater(t, len(d.sent()), 10)
+	})
+}
+
+func TestAStopWaitsForTheSlowBatchThatHasItsEntry(t *testing.T) {
+	tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+		slow(100 * time.Millisecond)
+		orders := append(slices.Repeat([]tx.Request{d.bid()}, 9), d.buy())
+		batch := start(func() ([]*tx.Action, error) { return d.Batch(d.ctx, orders...) })
+		require.Equal(t, model.OrderPending, d.rest(d.stop()).State().Status)
+		require.NoError(t, batch.result())
+		require.Equal(t, time.Second+trip, batch.took)
+	})
+}
+
+func TestAKeyThatOnceHungTakesOverFromASignerThatFails(t *testing.T) {
+	tradeWithSigners(t, 2, func(d *desk, signers []*remote) {
+		signers[0].delay.Store(int64(time.Hour))
+		placed := d.startPlace(d.bid())
+		signers[0].delay.Store(0)
+		require.NoError(t, placed.result())
+		signers[1].down.Store(true)
+		require.NoError(t, d.Halt(d.within(3*time.Second)))
+	})
+}
+
+func TestAHaltEndsSoonAfterASignerStopsTimingOut(t *testing.T) {
+	tradeWithSigners(t, 1, func(d *desk, signers []*remote) {
+		d.rest(d.bid())
+		signers[0].delay.Store(int64(30 * time.Second))
+		signers[0].down.Store(true)
+		time.AfterFunc(5*time.Minute, func() {
+			signers[0].delay.Store(0)
+			signers[0].down.Store(false)
+		})
+		require.NoError(t, d.Halt(d.within(5*time.Minute+5*time.Second)))
+	})
+}
+
+func TestCloseNamesAnOrderWhoseCancelIsStillBeingSigned(t *testing.T) {
+	tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+		o := d.rest(d.bid())
+		slow(time.Second)
+		d.startCancel(o)
+		var unsent *tx.UnsentCancelsError
+		require.ErrorAs(t, d.Close(), &unsent)
+		require.Equal(t, []*tx.Order{o}, unsent.Orders)
+	})
 }
