@@ -52,7 +52,7 @@ func (b *Budget) openFrames() error {
 		*classes.control.at(p) = *c
 	}
 	classes.keepalive = b.newClass(Cancel)
-	classes.keepalive.charge(frames, 1, 0, frames.shaper())
+	classes.keepalive.charge(frames, 1, min(frames.stated.reserve-1, 1), frames.shaper()) // the last place is for a pong
 	classes.keepalive.forced = []ratelimit.Limit{b.pings}
 	classes.overdue = b.newClass(CancelAll)
 	classes.overdue.limits = []ratelimit.Limit{frames.count()}

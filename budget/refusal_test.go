@@ -174,7 +174,8 @@ func TestAKeepaliveWaitsOutAPauseOnlyUntilItIsDue(t *testing.T) {
 			}
 		}
 		require.Equal(t, 196, subscribing(b).within(t, 50*time.Second))
-		require.Equal(t, 4, keepalive(time.Minute).within(t, 5*time.Second))
+		require.Equal(t, 3, keepalive(time.Minute).within(t, 5*time.Second))
+		require.Equal(t, 1, keepalive(0).now(t), "the last place is kept for one that is due, as a pong is")
 
 		time.Sleep(time.Minute)
 		refuseRead(t, b.Anonymous(), &model.Error{Status: 405})
