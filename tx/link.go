@@ -130,8 +130,8 @@ func (l *link) done(f *flight, err error) {
 			l.roundTrip += (min(took, l.roundTrip+time.Second) - l.roundTrip) / 8
 		}
 	case f.unsigned:
-	case f.socket == nil:
-		l.stalled(f)
+	case f.socket == nil && !f.written.Before(l.lastStall): // one that fails does not outweigh a stall that shows later
+		l.avoidUntil = time.Time{}
 	case errors.Is(err, model.ErrNotSent) && f.socketDied():
 		l.drop(f.socket)
 	}

@@ -140,7 +140,8 @@ func (p *positions) filled(o *Order, row *model.Order, size decimal.Decimal, fro
 		size = size.Neg()
 	}
 	pos.gap, pos.since = pos.gap.Add(size), cmp.Or(pos.since, o.filledAt)
-	if from == fromUpdate {
+	// An old gap that this fill closes may be chance, so the position gets until the next tick to move.
+	if from == fromUpdate && o.filledAt.Sub(pos.since) < time.Second {
 		pos.releaseIfMoved(o.filledAt)
 	}
 }

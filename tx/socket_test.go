@@ -54,3 +54,18 @@ func TestAnOldStallOverHTTPDoesNotSendACancelBackToADeadSocket(t *testing.T) {
 		_ = order.result()
 	})
 }
+
+func TestAnErrorOverHTTPDoesNotSendACancelBackToADeadSocket(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, keys: 2}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		deadSocket := func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Send && r.Socket != 0} }
+		d.venue.Intercept(deadSocket)
+		cancel := d.startCancel(o)
+		time.Sleep(trip)
+		d.faultOnce(deadSocket, sim.Fault{Status: 503})
+		_, err := d.Batch(d.ctx, d.bid())
+		fails(t, err, model.ErrUnknown)
+		require.NoError(t, cancel.result())
+		require.Less(t, cancel.took, 2*time.Second)
+	})
+}

@@ -14,6 +14,10 @@ import (
 // A dead socket is found within probeTime of a probe, and within keepaliveTime without one.
 const probeTime, keepaliveTime = 10 * time.Second, time.Minute
 
+// suspectFor is how long the streams stay suspect after late news, which may have more behind it. By
+// then the probe for that news has shown whether their socket is behind.
+const suspectFor = snapshotLag - newsWait
+
 // never is a time that no update reaches, for a stream that only a snapshot can put right.
 var never = time.Unix(1<<40, 0)
 
@@ -169,7 +173,7 @@ func (t *Trader) Stale() bool {
 	defer t.mu.Unlock()
 	now := time.Now()
 	s := &t.streams
-	suspect := now.Sub(s.suspectAt) < newsWait // news that has come that late has more behind it
+	suspect := now.Sub(s.suspectAt) < suspectFor
 	return t.closed || suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
 		return o.phase >= life.Missing && !o.likelyNeverPlaced(now)
 	})
