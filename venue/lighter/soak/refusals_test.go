@@ -283,7 +283,7 @@ func (j *judge) explained(a sim.Arrival, held time.Duration) bool {
 		return true
 	}
 	if a.Code == codeMakerOnly && !j.refusals.listedMakerKeys { // only this can tell the client, once
-		j.refusals.listedMakerKeys = !unheard
+		j.refusals.listedMakerKeys = !blameless
 		j.refusals.allow(allowed{code: codeMakerOnly, until: a.At.Add(j.underWay()), latest: a.At})
 	}
 	var spare *allowed
