@@ -237,3 +237,21 @@ func TestAHaltWithoutStreamsSparesWhatAnotherProgramPlacesAfterIt(t *testing.T) 
 		require.Len(t, d.venue.OpenOrders(account), 1)
 	})
 }
+
+func TestAModifyFollowsOneInFlightThoughTheOneBetweenThemFailed(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, keys: 3}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		require.NoError(t, d.Close())
+		d.venue.Intercept(noSocket)
+		d.Client = d.connect(account) // to which any key is as good as another for that order
+		o := d.OpenOrders()[0]
+		d.faultOnce(noSocket, sim.Fault{Lag: 500 * time.Millisecond})
+		first := d.startModify(tx.Modify(o, lot, dec("1990")))
+		_, err := d.Modify(d.ctx, tx.Modify(o, lot, dec("1980")).Within(time.Millisecond))
+		require.ErrorIs(t, err, tx.ErrExpired)
+		require.NoError(t, d.startModify(tx.Modify(o, lot, dec("1970"))).result())
+		require.NoError(t, first.result())
+		time.Sleep(time.Second)
+		require.EqualValues(t, 197_000, d.venue.OpenOrders(account)[0].Price)
+	})
+}

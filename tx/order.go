@@ -47,6 +47,7 @@ type Order struct {
 	goal      goal
 	repriceBy time.Time       // with goalReprice
 	modified  *Action         // its latest modify
+	modifying []*Action       // those of its modifies that may still reach the sequencer
 	trim      *Action         // its latest trim
 	untrimmed decimal.Decimal // its size before that
 	cancel    *Action         // its latest cancel, or the cancel-all that took it in

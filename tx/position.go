@@ -244,7 +244,7 @@ func (p *positions) awaited(since time.Time) bool {
 }
 
 // overdue reports whether something has waited for a position for so long that their stream is suspect.
-func (p *positions) overdue(now time.Time) bool { return p.awaited(now.Add(-2 * newsWait)) }
+func (p *positions) overdue(now time.Time) bool { return p.awaited(now.Add(-newsWait)) }
 
 // Position returns the account's position in a market. Its Size is negative when short, and zero when flat.
 // See also [Trader.Stale].

@@ -27,17 +27,20 @@ func (q *queue) predecessors(list []*Action, a *Action) []*Action {
 	}
 	switch a.role {
 	case roleModify:
-		add(a.targets[0].placed, a.targets[0].modified)
+		add(a.targets[0].placed)
+		add(a.targets[0].modifying...)
 	case roleTrim, roleCancel:
 		add(a.targets[0].placed)
 	case rolePlace:
 		for _, o := range a.orders {
 			if older := q.t.orders.byClient[o.client]; older != nil && older.namedByClient { // these would hit the new order
-				add(older.cancel, older.trim, older.modified)
+				add(older.cancel, older.trim)
+				add(older.modifying...)
 			}
 		}
 		for _, entry := range a.orders[0].entries() {
-			add(entry.placed, entry.modified)
+			add(entry.placed)
+			add(entry.modifying...)
 		}
 	}
 	return list
@@ -109,7 +112,10 @@ func (j *job) precedence(now time.Time) (on *key, wait bool) {
 
 // dropBarriers forgets the barriers that can hold nothing back.
 func (q *queue) dropBarriers(now time.Time) {
-	q.barriers = slices.DeleteFunc(q.barriers, func(a *Action) bool {
-		return a.job == nil && !slices.ContainsFunc(a.attempts, func(at *attempt) bool { return at.mayLand(now) })
-	})
+	q.barriers = slices.DeleteFunc(q.barriers, func(a *Action) bool { return !a.mayLand(now) })
+}
+
+// mayLand reports whether the action may be executed after something that is sent now.
+func (a *Action) mayLand(now time.Time) bool {
+	return a.sending() || slices.ContainsFunc(a.attempts, func(at *attempt) bool { return at.mayLand(now) })
 }

@@ -120,6 +120,7 @@ func (q *queue) add(j *job) {
 func (q *queue) supersede(o *Order, a *Action) {
 	older := o.modified
 	o.modified, o.selfTrade = a, a.attributes.SelfTrade
+	o.modifying = append(slices.DeleteFunc(o.modifying, func(m *Action) bool { return !m.mayLand(time.Now()) }), a)
 	o.wantRepriced(a, older)
 	if !older.sending() || older.job.batch {
 		return
