@@ -71,13 +71,9 @@ func (s *socket) forwardSend(out *outgoing, data []byte) {
 	s.refuse(&out.client.Sends, out.id, ratelimit.ErrLimited)
 }
 
-// answer settles the send that a frame answers. The venue leaves the id out of some replies.
+// answer settles the send that a reply is for. The venue leaves the id out of some replies.
 // Such a one goes to the oldest send, which has certainly arrived.
-func (s *socket) answer(frame []byte) {
-	reply, ok := wire.ParseReply(frame)
-	if !ok {
-		return
-	}
+func (s *socket) answer(reply wire.Reply) {
 	s.proxy.venueRefused(s.client.Name, reply.Err)
 	if out := s.sends.take(func(out *outgoing) bool { return reply.ID == "" || reply.ID == out.id }); out != nil {
 		s.proxy.accounts.Answered(&out.charge, reply.Receipt, reply.Err)

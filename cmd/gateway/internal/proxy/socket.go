@@ -13,6 +13,7 @@ import (
 	"github.com/paceline/paceline/cmd/gateway/internal/conns"
 	"github.com/paceline/paceline/cmd/gateway/internal/keyqueue"
 	"github.com/paceline/paceline/cmd/gateway/internal/request"
+	"github.com/paceline/paceline/internal/wire"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ws"
 )
@@ -155,13 +156,17 @@ func (s *socket) fromVenue(_ *ws.Conn, f ws.Frame) {
 	case ws.ChannelError:
 		s.proxy.venueRefused(s.client.Name, f.Err)
 	case ws.TxReply:
-		if f.Err == nil && s.sends.lone() { // its client is waiting, and the bookkeeping need not come first
+		reply, ok := wire.ParseReply(f.Data)
+		if !ok {
+			break
+		}
+		if reply.Err == nil && s.sends.lone() { // its client is waiting, and the bookkeeping need not come first
 			s.write(f.Data)
 			s.toClient.Flush()
-			s.answer(f.Data)
+			s.answer(reply)
 			return
 		}
-		s.answer(f.Data) // first, so that the budget hears of a refusal before the client can send again
+		s.answer(reply) // first, so that the budget hears of a refusal before the client can send again
 	}
 	s.write(f.Data)
 }
