@@ -76,7 +76,7 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 		if a.role != roleFiller || !k.contested() { // a filler can skip past a second writer, and an order cannot
 			k.reads = backoff{}
 		}
-	case f.unsigned:
+	case f.unsigned: // the signer failed, which says nothing of the venue
 	case backlogged(err), errors.Is(err, model.ErrNotSent) && !f.socketDied():
 		k.pause.try(now, tick, time.Second)
 		// Trying costs little or nothing, and must not slow what follows once it works again.

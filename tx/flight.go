@@ -134,15 +134,14 @@ func (f *flight) transmit() {
 // transmitted frees the flight's key, and takes in the result of signing and writing.
 func (f *flight) transmitted(err error) {
 	f.key.signing, f.written = false, time.Now()
+	if !errors.Is(err, model.ErrNotSent) {
+		for i := range f.attempts {
+			line := &f.attempts[i].action.timeline
+			line.Written = cmp.Or(line.Accepted, f.written) // the answer may have come before the lock did
+		}
+	}
 	if err != nil {
-		defer f.settle(model.Receipt{}, err)
-	}
-	if errors.Is(err, model.ErrNotSent) {
-		return
-	}
-	for i := range f.attempts {
-		line := &f.attempts[i].action.timeline
-		line.Written = cmp.Or(line.Accepted, f.written) // the answer may have come before the lock did
+		f.settle(model.Receipt{}, err)
 	}
 }
 

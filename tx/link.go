@@ -129,7 +129,7 @@ func (l *link) done(f *flight, err error) {
 		if f.jobs[0].state != jobFinished { // if news came sooner by another way, this way is slow and not the network
 			l.roundTrip += (min(took, l.roundTrip+time.Second) - l.roundTrip) / 8
 		}
-	case f.unsigned:
+	case f.unsigned: // the signer failed, which says nothing of the way
 	case f.socket == nil && !f.written.Before(l.lastStall): // one that fails does not outweigh a stall that shows later
 		l.avoidUntil = time.Time{}
 	case errors.Is(err, model.ErrNotSent) && f.socketDied():
