@@ -2,6 +2,7 @@ package quote
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -39,9 +40,12 @@ type Account struct {
 	Trader  *tx.Trader
 	Budget  *budget.Account // the trader's
 	Markets *model.Markets  // the trader's
-	// Keys are the indexes of the trader's API keys, and then of any that have been revoked. Quotes are marked
-	// with the first, and those that bear the mark of any are taken over. So programs with different keys leave each other's alone.
+	// Keys are the indexes of the trader's API keys. Quotes are marked with the first, and those that bear
+	// the mark of any are taken over. So programs with different keys leave each other's alone.
 	Keys []uint8
+	// ListKeys, if set, returns the indexes of all the account's API keys, or none if the venue does not
+	// say. It is called when another key's quotes are found, so that those of a revoked key are taken over too.
+	ListKeys func(context.Context) ([]uint8, error)
 	// SwitchDue, if set, returns when the program's own heartbeats want the dead man's switch to fall
 	// due, or zero if it sends none. Closing the Quoter then leaves the switch armed.
 	SwitchDue func() time.Time

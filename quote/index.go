@@ -1,7 +1,6 @@
 package quote
 
 import (
-	"slices"
 	"time"
 
 	"github.com/paceline/paceline/model"
@@ -26,11 +25,6 @@ func (q *Quoter) newIndex(now time.Time) model.ClientOrderIndex {
 			return i
 		}
 	}
-}
-
-// owns reports whether an index is that of one of this quoter's orders, from this run or an earlier one.
-func (q *Quoter) owns(i model.ClientOrderIndex) bool {
-	return isQuote(i) && slices.Contains(q.account.Keys, uint8(i>>keyShift))
 }
 
 // isQuote reports whether an index is that of any quoter's order.

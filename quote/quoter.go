@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/paceline/paceline/model"
@@ -36,6 +37,10 @@ type Quoter struct {
 	result  error // of the shutdown, once its goroutines have ended
 	deadMan deadMan
 
+	unowned chan struct{} // a round has met a quote whose owner is unknown
+	keyList atomic.Pointer[keyList]
+	listErr atomic.Pointer[error] // why there is no newer list, while one is needed
+
 	mu      sync.RWMutex // comes before a market's
 	byID    map[model.MarketID]*market
 	markets []*market // only ever appended to
@@ -61,13 +66,15 @@ func New(account Account, cfg Config) (*Quoter, error) {
 	}
 	q := &Quoter{
 		account: account, cfg: cfg, byID: map[model.MarketID]*market{},
-		news: make(chan struct{}, 1), beats: make(chan struct{}, 1),
+		news: make(chan struct{}, 1), beats: make(chan struct{}, 1), unowned: make(chan struct{}, 1),
 		pace:   pace{trader: account.Trader, budget: account.Budget, horizon: cfg.QuotaHorizon},
 		pullAt: time.Now().Add(startGrace),
 	}
 	q.alive, q.stop = context.WithCancel(context.Background())
 	q.cleared, q.clear = context.WithCancel(q.alive)
+	q.listErr.Store(new(error))
 	q.running.Go(q.run)
+	q.running.Go(q.findOwners)
 	q.running.Go(func() {
 		defer q.stop()
 		beaten := q.beat()
@@ -211,7 +218,7 @@ func (q *Quoter) Shutdown(ctx context.Context) error {
 // resting returns how many quotes the trader does not know to be off the book.
 func (q *Quoter) resting() (n int) {
 	for _, o := range q.account.Trader.OpenOrders() {
-		if q.owns(o.ClientIndex()) {
+		if q.ownerOf(o) == ownerUs {
 			n++
 		}
 	}

@@ -3,6 +3,7 @@ package quote_test
 import (
 	"context"
 	"math"
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -324,6 +325,49 @@ func TestARestartTakesOverTheQuotesOfAKeyThatHasBeenRevoked(t *testing.T) {
 		require.NoError(d, err)
 		d.keep(5*time.Second, d.ladder(mid, 1, lot)...)
 		d.rests(d.ladder(mid, 1, lot)...)
+	})
+}
+
+func TestNoQuoteIsAddedUntilTheKeysCanBeListed(t *testing.T) {
+	onDesk(t, ample, func(d *desk) {
+		d.keep(2*time.Second, d.ladder(mid, 2, lot)...)
+		_ = d.client.Close()
+		keys := d.venue.Keys(account)
+		d.venue.RevokeKey(keys[0])
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Name == "apikeys" {
+				return sim.Fault{Status: http.StatusServiceUnavailable}
+			}
+			return sim.Fault{}
+		})
+		var err error
+		d.Quoter, err = connect(d.T, d.venue, d.budget, keys[1]).Quoter(quote.Config{})
+		require.NoError(d, err)
+		assert.Empty(d, d.sent(func() { d.keep(20*time.Second, d.ladder(mid, 1, lot)...) }))
+		require.ErrorContains(d, d.Status(d.eth).Err, "API keys")
+
+		d.venue.Intercept(nil)
+		d.keep(5*time.Second, d.ladder(mid, 1, lot)...)
+		d.rests(d.ladder(mid, 1, lot)...)
+		require.NoError(d, d.Status(d.eth).Err)
+	})
+}
+
+func TestTheQuotesOfAKeyThatIsAddedLaterAreLeftAlone(t *testing.T) {
+	onDesk(t, ample, func(d *desk) {
+		_ = d.client.Close()
+		added := d.venue.Keys(account)[1]
+		d.venue.RevokeKey(added)
+		d.start(quote.Config{})
+		ours, theirs := d.bid(mid-step, lot), d.bid(mid-9*step, lot)
+		d.keep(5*time.Second, ours)
+
+		d.venue.RestoreKey(added)
+		neighbour, err := connect(d.T, d.venue, d.budget, added).Quoter(quote.Config{MaxAge: time.Hour})
+		require.NoError(d, err)
+		require.NoError(d, neighbour.Set(d.eth, theirs))
+		assert.Equal(d, []int{sim.TxCreate}, types(d.sent(func() { d.keep(time.Minute, ours) })))
+		d.rests(ours, theirs)
 	})
 }
 

@@ -111,8 +111,13 @@ func (q *Quoter) scan(now time.Time) {
 	q.scanAt, q.slots = now.Add(scanEvery), int(q.account.Budget.Tier().AccountOrders())-spareSlots-len(open)
 	unclaimed := make(map[model.ClientOrderIndex]*tx.Order, len(open))
 	for _, handle := range open {
-		if q.owns(handle.ClientIndex()) {
+		switch q.ownerOf(handle) {
+		case ownerUs:
 			unclaimed[handle.ClientIndex()] = handle
+		case ownerUnknown: // it may turn out to be part of the ladder
+			q.scanAt, q.slots = now, 0
+			signal(q.unowned)
+		case ownerOther:
 		}
 	}
 	for _, m := range q.list() {

@@ -28,7 +28,7 @@ type Status struct {
 	Bids, Asks SideStatus
 	// Err is why the latest change failed, until one succeeds. Its level is tried again after a second,
 	// and then less often. The venue's cancel of a quote is an [*EndedError]. Otherwise it is why the
-	// latest heartbeat failed, if it did.
+	// latest heartbeat or list of the API keys failed, if one did.
 	Err error
 }
 
@@ -54,7 +54,7 @@ func (q *Quoter) Status(m model.Market) Status {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return Status{k.state, k.bids.status(), k.asks.status(), cmp.Or(k.err, q.deadMan.watch(time.Now()).err)}
+	return Status{k.state, k.bids.status(), k.asks.status(), cmp.Or(k.err, q.deadMan.watch(time.Now()).err, *q.listErr.Load())}
 }
 
 func (s *side) status() SideStatus {

@@ -9,7 +9,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/quote"
+	"github.com/paceline/paceline/rest"
 	"github.com/paceline/paceline/tx"
 )
 
@@ -33,9 +35,23 @@ func (c *Client) Quoter(cfg quote.Config) (*quote.Quoter, error) {
 			return nil, ErrQuoterOpen
 		}
 	}
-	q, err := quote.New(quote.Account{Trader: c.Trader, Budget: c.Budget, Markets: c.Markets, Keys: s.keys, SwitchDue: s.switchDue, Log: s.log}, cfg)
+	q, err := quote.New(quote.Account{
+		Trader: c.Trader, Budget: c.Budget, Markets: c.Markets, Keys: s.keys, ListKeys: c.keyIndexes, SwitchDue: s.switchDue, Log: s.log,
+	}, cfg)
 	s.latest = q
 	return q, err
+}
+
+// keyIndexes is [quote.Account.ListKeys]. The quoter does its own retrying.
+func (c *Client) keyIndexes(ctx context.Context) (indexes []uint8, err error) {
+	listed, err := listKeys(rest.WithoutRetries(ctx), c.REST, c.quoting.account)
+	if errors.Is(err, errNoKeyList) {
+		return nil, nil
+	}
+	for _, k := range listed {
+		indexes = append(indexes, k.Index)
+	}
+	return indexes, err
 }
 
 // LatestQuoter returns the quoter that [Client.Quoter] last started, which may have closed, or nil.
@@ -64,22 +80,21 @@ func (c *Client) Disarm(ctx context.Context) error {
 
 // quoting is a client's quoter, and what it needs beyond the client's fields.
 type quoting struct {
-	keys []uint8
-	log  zerolog.Logger
-	due  atomic.Pointer[time.Time] // what the program's latest heartbeat asked for
+	account model.AccountIndex
+	keys    []uint8
+	log     zerolog.Logger
+	due     atomic.Pointer[time.Time] // what the program's latest heartbeat asked for
 
 	mu     sync.Mutex
 	latest *quote.Quoter
 	closed bool
 }
 
-// prepare gives quoters the client's keys, and those that the account no longer has. No program can
-// still be looking after the quotes of those.
-func (s *quoting) prepare(found *findings, log zerolog.Logger) {
-	for _, k := range found.keys {
+func (s *quoting) prepare(cfg *Config) {
+	s.account, s.log = cfg.Credentials.Account, *cfg.Logger
+	for _, k := range cfg.Credentials.Keys {
 		s.keys = append(s.keys, k.Index)
 	}
-	s.keys, s.log = append(s.keys, found.unused...), log
 }
 
 func (s *quoting) switchDue() time.Time {

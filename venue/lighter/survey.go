@@ -29,7 +29,6 @@ type findings struct {
 	markets []model.Market
 	account model.Account
 	keys    []tx.Key // checked, and with their nonces, if the venue lists keys
-	unused  []uint8  // the indexes at which it lists none, in that case
 }
 
 // surveyed are the reads of a survey with credentials. A cancel needs no others: it takes its
@@ -53,13 +52,11 @@ func survey(ctx context.Context, cfg *Config, anonymous *rest.Client) (*findings
 			return nil
 		})
 		group.Go(func() error {
-			listed, err := anonymous.APIKeys(ctx, index)
-			switch refusal, refused := errors.AsType[*model.Error](err); {
+			switch listed, err := listKeys(ctx, anonymous, index); {
 			case errors.Is(err, model.ErrUnknownAccount):
 				return fmt.Errorf("account %d at %s: %w", index, cfg.Env.URL, err)
-			case len(listed) > 0 || refused && refusal.Code == consts.CodeUnknownKey:
-				listed = slices.DeleteFunc(listed, func(l model.APIKey) bool { return l.PublicKey == sign.PublicKey{}.String() })
-				badKeys, found.unused = checkKeys(index, found.keys, listed), unusedIndexes(listed)
+			case err == nil:
+				badKeys = checkKeys(index, found.keys, listed)
 			case ctx.Err() == nil:
 				cfg.Logger.Warn().Err(err).Msg("cannot list the API keys, so a wrong one will show only when it is used")
 			}
@@ -89,13 +86,19 @@ func listMarkets(ctx context.Context, client *rest.Client, known *model.Markets)
 	return markets, err
 }
 
-func unusedIndexes(listed []model.APIKey) (unused []uint8) {
-	for i := range uint8(consts.AllAPIKeys) {
-		if !slices.ContainsFunc(listed, func(l model.APIKey) bool { return l.Index == i }) {
-			unused = append(unused, i)
-		}
+// errNoKeyList means that the venue answers, and does not say which keys an account has.
+var errNoKeyList = errors.New("the venue gives no list")
+
+// listKeys returns an account's keys, less those that have been revoked.
+func listKeys(ctx context.Context, client *rest.Client, account model.AccountIndex) ([]model.APIKey, error) {
+	listed, err := client.APIKeys(ctx, account)
+	switch refusal, refused := errors.AsType[*model.Error](err); {
+	case len(listed) > 0 || refused && refusal.Code == consts.CodeUnknownKey:
+		return slices.DeleteFunc(listed, func(l model.APIKey) bool { return l.PublicKey == sign.PublicKey{}.String() }), nil
+	case err == nil || rest.Absent(err):
+		return nil, errors.Join(errNoKeyList, err)
 	}
-	return unused
+	return nil, err
 }
 
 // checkKeys compares keys with the venue's, and gives them their nonces.

@@ -28,7 +28,6 @@ type stakes struct {
 	sides  [busyMarkets][2]sideStake
 	quotes map[int64]sim.Order // the live ones, by index
 	opened time.Time           // the latest client
-	listed bool                // the latest client could read the account's keys
 	mixed  time.Time           // until when a send of an earlier client, which landed late, may be to blame
 }
 
@@ -108,9 +107,6 @@ func (s *stakes) hear(e sim.Event) {
 	case sim.Arrived:
 		s.note(topicOf(e.Arrival), "venue: %v", arrival(e.Arrival))
 		held := s.heldFor(e.Arrival)
-		if a := e.Arrival; a.Name == "apikeys" {
-			s.listed = a.Refused == "" && a.Fault == sim.Fault{} && !s.network.isDown()
-		}
 		for _, t := range e.Arrival.Txs {
 			s.outcomes.left[t.Hash] = e.Arrival.At.Add(-held)
 			if isSweep(t) || t.Type != sim.TxCreate && t.Order > 0 && t.Order < bystanders {
@@ -145,13 +141,11 @@ func (s *stakes) quoteChanged(o sim.Order, cause sim.Tx) {
 	if s.quotes[o.Index] = o; !o.Live() {
 		delete(s.quotes, o.Index)
 	}
-	if !s.orphaned(o) {
-		side.filled += o.Filled - was.Filled
-	}
+	side.filled += o.Filled - was.Filled
 	if cause.Hash != "" && s.leftBefore(cause, s.trader().opened) { // see [earlierClient]
 		s.mixed = time.Now().Add(landsWithin)
 	}
-	if o.Status == string(model.OrderCanceledSelfTrade) && time.Now().After(s.mixed) && !s.facesOrphan(o) {
+	if o.Status == string(model.OrderCanceledSelfTrade) && time.Now().After(s.mixed) {
 		s.failWith(crossesOwn, recent, "%v", venueOrder(o))
 	}
 	if !o.Live() || o.Size <= was.Size {
@@ -168,15 +162,11 @@ func (s *stakes) quoteChanged(o sim.Order, cause sim.Tx) {
 	}
 }
 
-// orphaned reports whether a quote is a revoked key's, and the client could not list the keys. For all it
-// knows, a program with that key looks after the quote.
-func (s *stakes) orphaned(o sim.Order) bool {
-	return !s.listed && int32(o.ClientIndex>>32&0xFF) == s.trader().lacks
-}
-
-func (s *stakes) facesOrphan(o sim.Order) bool {
-	for _, other := range s.quotes {
-		if other.Market == o.Market && other.Ask != o.Ask && s.orphaned(other) {
+// hasOrphan reports whether a side has a quote of a key that was revoked before the client connected.
+// Only a list of the keys can tell the client that no other program looks after it.
+func (s *stakes) hasOrphan(market int, ask bool) bool {
+	for _, o := range s.quotes {
+		if o.Market == market && o.Ask == ask && int32(o.ClientIndex>>32&0xFF) == s.trader().lacks {
 			return true
 		}
 	}
@@ -185,7 +175,7 @@ func (s *stakes) facesOrphan(o sim.Order) bool {
 
 func (s *stakes) resting(market int, ask bool) (size int64) {
 	for _, o := range s.quotes {
-		if o.Market == market && o.Ask == ask && !s.orphaned(o) {
+		if o.Market == market && o.Ask == ask {
 			size += o.Remaining()
 		}
 	}
@@ -228,7 +218,11 @@ func (s *stakes) checkSide(market int, ask bool) {
 	if side.ask == 0 {
 		broken, within = latePull, cancelWithin
 	}
-	if from, late := s.overdue(toCancel, side.overSince, within+s.allowance()); late {
+	timer := toCancel
+	if s.hasOrphan(market, ask) { // it needs a read first, as the handle of an order that ended unseen does
+		timer, within = toSettle, within+answerTimeout
+	}
+	if from, late := s.overdue(timer, side.overSince, within+s.allowance()); late {
 		s.failWith(broken, clues{topics: sends | faults, since: from.Add(-10 * time.Second)},
 			"market %d has %d to %v and %d filled, not %d, and has had no excuse since %s%s",
 			market, resting, model.Side(ask), side.filled, side.ask, clock(from), s.describeMinute())
@@ -242,7 +236,7 @@ func (s *stakes) outOfItsHands(market int, ask bool) bool {
 		return true
 	}
 	for _, o := range s.quotes {
-		if o.Market != market || o.Ask != ask || s.orphaned(o) {
+		if o.Market != market || o.Ask != ask {
 			continue
 		}
 		if _, known := c.Order(model.ClientOrderIndex(o.ClientIndex)); !known {
