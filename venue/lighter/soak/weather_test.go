@@ -4,9 +4,14 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"slices"
+	"strings"
 	"sync"
+	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
@@ -88,6 +93,7 @@ func requestFaults(kind sim.Kind) map[trouble][]sim.Fault {
 type weather struct {
 	*world
 	shift      *shift
+	forced     []trouble
 	restarting chan struct{} // holds a token during a restart
 
 	mu       sync.Mutex
@@ -102,16 +108,29 @@ type weather struct {
 
 func newWeather(w *world) *weather {
 	return &weather{
-		world: w, restarting: make(chan struct{}, 1),
+		world: w, forced: forcedTroubles(w.t), restarting: make(chan struct{}, 1),
 		refuses: map[sim.Kind]time.Time{}, held: map[int]time.Time{}, unheard: map[string]time.Time{},
 	}
 }
 
+func allTroubles() []trouble {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(sortedKeys(requestFaults(sim.Send)), sortedKeys(events)))))
+}
+
+// forcedTroubles returns those that the environment asks for in every round, which makes a rare breach common.
+func forcedTroubles(t *testing.T) (forced []trouble) {
+	for name := range strings.FieldsFuncSeq(os.Getenv("SOAK_FAULTS"), func(r rune) bool { return r == ',' }) {
+		forced = append(forced, trouble(strings.TrimSpace(name)))
+	}
+	require.Subset(t, allTroubles(), forced, "SOAK_FAULTS")
+	return forced
+}
+
 func (w *weather) start(s *shift) {
-	all := slices.Concat(sortedKeys(requestFaults(sim.Send)), sortedKeys(events))
-	slices.Sort(all)
 	share := pick(s.random, 0, 0.05, 0.1, 0.1, 0.2, 0.2, 0.4, 1)
-	chosen := slices.DeleteFunc(slices.Compact(all), func(t trouble) bool { return s.random.Float64() >= share || !w.possible(t) })
+	chosen := slices.DeleteFunc(allTroubles(), func(t trouble) bool {
+		return s.random.Float64() >= share && !slices.Contains(w.forced, t) || !w.possible(t)
+	})
 	w.note(faults, "weather: a round of %q", chosen)
 	w.mu.Lock()
 	w.shift, w.troubles, w.calm, w.light = s, chosen, len(w.troubles)+len(chosen) == 0, oneIn(s.random, 2) && !w.weighed
