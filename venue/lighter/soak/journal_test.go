@@ -3,12 +3,15 @@ package soak
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
 
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
@@ -101,6 +104,16 @@ func (j *journal) failWith(r rule, c clues, format string, args ...any) {
 	j.broken[r] = true
 	j.total.failed(r, j.seed)
 	j.t.Errorf("%s\n%s %s%s", r, clock(time.Now()), fmt.Sprintf(format, args...), j.excerpt(c))
+	j.save()
+}
+
+// save writes all of the round's events so far to a file, which go test keeps if it is given -artifacts.
+func (j *journal) save() {
+	var text []byte
+	for _, e := range j.entries {
+		text = fmt.Appendln(text, e)
+	}
+	assert.NoError(j.t, os.WriteFile(filepath.Join(j.t.ArtifactDir(), "events.txt"), text, 0o600))
 }
 
 // excerpt lists the events that the clues select. Those about the request are starred, and of a
