@@ -52,6 +52,7 @@ type binding struct {
 
 func (c *channelCopy) nextRequest() requestKind {
 	switch b, wanted := c.binding, c.sub.wanted(); {
+	case b != nil && b.failedUnsubscribes >= maxTries && c.pause != nil:
 	case b != nil && b.subscribed && (b.mustUnsubscribe || !wanted):
 		return unsubscribeRequest
 	case wanted && c.pause == nil && (b == nil || c.active != b && !b.conn.ws.AsOf().Before(b.timedOutAt)):
@@ -148,11 +149,7 @@ func (f *Feed) answered(b *binding, err error) {
 	switch {
 	case errors.Is(err, errWithdrawn):
 	case did == unsubscribeRequest:
-		b.failedUnsubscribes++
-		if err == nil || code == consts.CodeNotSubscribed || b.failedUnsubscribes >= maxTries {
-			f.markStale(c, errUnsubscribed)
-			f.release(b)
-		}
+		f.unsubscribeAnswered(b, err == nil || code == consts.CodeNotSubscribed)
 	case err == nil || c.active == b:
 	case code == consts.CodeBadChannel || code == consts.CodeBadParam:
 		f.failSubscribe(c, err)
@@ -177,6 +174,24 @@ func (f *Feed) answered(b *binding, err error) {
 		f.retrySubscribe(c, err)
 	}
 	f.reconcile(c.sub)
+}
+
+// unsubscribeAnswered releases a binding that the venue has dropped. After maxTries failures it does so anyway if a
+// new subscribe will show how things stand, or if the venue may be one that never confirms. Otherwise it keeps
+// trying, since a channel that is left behind would use up a subscription for as long as the socket lives.
+func (f *Feed) unsubscribeAnswered(b *binding, confirmed bool) {
+	c := b.copy
+	f.confirmsUnsubscribes = f.confirmsUnsubscribes || confirmed
+	if !confirmed {
+		b.failedUnsubscribes++
+	}
+	switch spent := b.failedUnsubscribes >= maxTries; {
+	case confirmed || spent && (c.sub.wanted() || !f.confirmsUnsubscribes):
+		f.markStale(c, errUnsubscribed)
+		f.release(b)
+	case spent:
+		f.delaySubscribe(c, c.nextPause())
+	}
 }
 
 // token gets an auth token for a binding. The venue may silently end a subscription when its token expires, so

@@ -27,7 +27,7 @@ type channelCopy struct {
 
 	waitList         *list.List // the list of a requestQueue that it waits in, if any
 	place            *list.Element
-	pause            *time.Timer // set while its next subscribe is delayed
+	pause            *time.Timer // set while its next subscribe is delayed, or an unsubscribe that keeps failing
 	backoff          *backoff.ExponentialBackOff
 	failedSubscribes int
 	liveAt           time.Time

@@ -155,6 +155,32 @@ func TestASubscribeWithoutAnAnswerIsUndoneThoughTheNextWasRefused(t *testing.T) 
 	})
 }
 
+func TestAnUnsubscribeIsRepeatedUntilItWorksOnAVenueThatConfirmsThem(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		first, second := r.Book(r.markets[0]), r.Book(r.markets[1])
+		r.Book(r.markets[2]) // keeps the socket open
+		r.untilLive(3, 15*time.Second)
+		first.Close()
+		pass(5 * time.Second)
+		r.venue.FailNext(sim.Unsubscribe, 7, sim.Fault{Ignore: true})
+		second.Close()
+		pass(3 * time.Minute)
+		assert.Len(t, r.venue.Sockets()[0].Channels(), 1)
+	})
+}
+
+func TestUnsubscribesAreGivenUpOnAVenueThatConfirmsNone(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		first := r.Book(r.markets[0])
+		r.Book(r.markets[1]) // keeps the socket open
+		r.untilLive(2, 15*time.Second)
+		r.venue.FailNext(sim.Unsubscribe, 100, sim.Fault{LoseReply: true})
+		first.Close()
+		pass(10 * time.Minute)
+		assert.Len(t, r.names(sim.Unsubscribe), 4)
+	})
+}
+
 func TestSnapshotAfterItsDeadlineStillCounts(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		r.venue.FailNext(sim.Subscribe, 1, sim.Fault{Delay: 15 * time.Second})
