@@ -148,8 +148,8 @@ func (f *flight) notAccepted(j *job, answer nonce.Answer, err error) {
 	}
 	var again bool
 	switch {
-	case answer == nonce.WrongNonce:
-		again = true
+	case answer == nonce.WrongNonce: // a filler leaves the rest of the cancels' reserve to those that it has shown to be lost
+		again = j.role != roleFiller || j.lane != cancelLane
 	case answer == nonce.Silence || transient(err):
 		again = j.role.repeatable() && !j.batch || errors.Is(err, model.ErrBadToken)
 	case !refused: // it was never written

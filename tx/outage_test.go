@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx"
 	"github.com/paceline/paceline/venue/lighter"
@@ -189,4 +191,43 @@ func TestHaltRepeatsWithoutWaitingForAReadThatHangs(t *testing.T) {
 		require.NoError(t, d.Halt(d.within(15*time.Second)))
 		require.Empty(t, d.venue.OpenOrders(account))
 	})
+}
+
+func TestADroppedCancelIsRepeatedInTimeThoughTheStreamsAreDownAndTheReadsAreSpent(t *testing.T) {
+	for name, meanwhile := range map[string]func(*desk){
+		"there is room only for reads": func(d *desk) { d.spend(budget.Protective) },
+		"only the cancels' reserve is left": func(d *desk) {
+			d.spend(budget.Protective)
+			for {
+				permit, err := d.Budget.TryRead(d.ctx, consts.Tx, budget.Protective)
+				if err != nil {
+					return
+				}
+				permit.Release()
+			}
+		},
+		"another program takes its nonce": func(d *desk) { d.venue.SkipNonces(d.venue.Credentials(), 1) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			trade(t, setup{}, func(t *testing.T, d *desk) {
+				var orders []*tx.Order
+				for range 4 {
+					orders = append(orders, d.rest(d.bid()))
+				}
+				d.venue.Intercept(noStreams)
+				d.venue.CutSockets()
+				time.Sleep(5 * time.Second)
+				for _, o := range orders[1:] { // settling these spends the trader's allowance
+					require.NoError(t, d.startCancel(o).result())
+					time.Sleep(2 * time.Second)
+				}
+				d.faultOnce(noStreams, sim.Fault{Drop: true})
+				require.NoError(t, d.startCancel(orders[0]).result())
+				time.Sleep(trip)
+				meanwhile(d)
+				time.Sleep(3 * time.Second)
+				require.Empty(t, d.venue.OpenOrders(account))
+			})
+		})
+	}
 }

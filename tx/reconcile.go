@@ -11,6 +11,7 @@ import (
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/rest"
+	"github.com/paceline/paceline/tx/internal/life"
 )
 
 const (
@@ -29,7 +30,7 @@ type reconciler struct {
 	t           *Trader
 	standard    ratelimit.Gate
 	weighted    ratelimit.Gate
-	haltMisses  ratelimit.Gate // a halt's look-ups that find nothing, which would otherwise use up all reads
+	forCancels  ratelimit.Gate // lists that confirm cancels, and a halt's look-ups that find nothing
 	absent      map[consts.Endpoint]time.Time
 	served      map[consts.Endpoint]bool // such a one may fail, but is not absent
 	next        int                      // the question whose turn it is
@@ -49,9 +50,9 @@ type reconciler struct {
 func newReconciler(t *Trader) reconciler {
 	standard, _ := ratelimit.New(ratelimit.PerMinute(4).WithBurst(4)) // all three are valid
 	weighted, _ := ratelimit.New(ratelimit.PerMinute(30).WithBurst(10))
-	haltMisses, _ := ratelimit.New(ratelimit.PerMinute(20).WithBurst(8))
+	forCancels, _ := ratelimit.New(ratelimit.PerMinute(20).WithBurst(8))
 	return reconciler{
-		t: t, standard: standard, weighted: weighted, haltMisses: haltMisses,
+		t: t, standard: standard, weighted: weighted, forCancels: forCancels,
 		absent: map[consts.Endpoint]time.Time{}, served: map[consts.Endpoint]bool{},
 	}
 }
@@ -101,26 +102,52 @@ func (r *reconciler) confirmSwitch(now time.Time) {
 	}
 }
 
-// confirmHalt makes the reads that a halt waits for, outside the allowance. One that hangs is left to
-// run, so that it cannot use up the halt's time.
-func (r *reconciler) confirmHalt(now time.Time) {
+// confirmCancels makes the reads that show whether cancels have worked, outside the allowance. One that
+// hangs is left to run, so that it cannot use up a halt's time.
+func (r *reconciler) confirmCancels(now time.Time) {
 	t := r.t
-	if !t.halt.underWay() || !r.worthTrying(now) {
+	var read func(time.Time)
+	switch {
+	case t.halt.underWay() && r.worthTrying(now):
+		read = r.readForHalt
+	case !t.halt.underWay() && r.failures.due(now) && t.orders.any(r.awaitsList) && r.forCancels.Allow():
+		read = r.listAfterCancels
+	default:
 		return
 	}
 	reading, done := context.WithTimeout(t.alive, haltReadWait)
 	t.spawn(func() {
 		defer done()
-		r.readForHalt(now)
+		read(now)
 	})
 	t.unlocked(func() { <-reading.Done() })
+}
+
+// awaitsList reports whether only a list can show if the venue has dropped an order's cancel: that was
+// accepted, news of it is overdue, and the open orders have not been listed since. Where the order stream has
+// never opened, the venue may have none, and each cancel would draw a list. There the allowance has to do.
+func (r *reconciler) awaitsList(o *Order) bool {
+	if !o.cancel.overdue(time.Now()) || o.phase >= life.Missing || r.t.streams.orders.epoch == 0 || r.lacks(consts.AccountActiveOrders) {
+		return false
+	}
+	at := o.cancel.latest()
+	return at.Fate.Taken() && r.listedAt.Before(at.due)
+}
+
+// listAfterCancels checks any number of cancels with one read. It leaves the reserves alone.
+func (r *reconciler) listAfterCancels(now time.Time) {
+	for _, o := range r.t.orders.list(r.awaitsList) {
+		r.spaceOut(&o.lookups, now)
+	}
+	r.triedAt = now
+	_ = r.list(budget.WithPriority(r.t.alive, budget.Order)) // it is logged, and tried again
 }
 
 // readForHalt looks up the cancels, and lists the open orders if there is neither a cancel-all nor the stream to go by.
 func (r *reconciler) readForHalt(now time.Time) {
 	t, c := r.t, &r.t.cancels
-	if r.haltMisses.Remaining() > 0 && errors.Is(r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt), model.ErrNotFound) {
-		r.haltMisses.Allow()
+	if r.forCancels.Remaining() > 0 && errors.Is(r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt), model.ErrNotFound) {
+		r.forCancels.Allow()
 	}
 	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil || c.cancelledAllSince(t.halt.began)
 	if !t.streams.orders.live() && !cancelledAll && now.Sub(r.triedAt) > pollAfter {

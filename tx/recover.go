@@ -8,6 +8,7 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/life"
 	"github.com/paceline/paceline/tx/internal/nonce"
 )
 
@@ -49,7 +50,10 @@ func (k *key) converge(now time.Time) {
 	if need > protectiveLane && k.searching() && (k.readsTrail && t.queue.len() > 0 || slices.ContainsFunc(t.queue.jobs[protectiveLane], exit)) {
 		need, market = protectiveLane, model.AllMarkets // orders may not guess, so a filler finds the nonce for them
 	}
-	if need < lanes && k.fillers.due(now) && !k.revoked {
+	switch {
+	case need == lanes && k.filler.sending() && k.filler.job.state == jobQueued: // another send has done its work
+		k.filler.job.abort(ErrSuperseded)
+	case need < lanes && k.fillers.due(now) && !k.revoked:
 		k.sendFiller(need, market)
 	}
 }
@@ -98,6 +102,11 @@ func (at *attempt) fillerLane(now time.Time) lane {
 		pressing := t.halt.underWay() || a.role == roleSwitch && at.overdue(now.Add(-time.Second))
 		if !t.streams.txs.spoke && !lookUpFailed && !pressing {
 			return lanes
+		}
+		// If there has been time for a list and no room for that or a filler, the cancels' reserve pays.
+		listDue := at.overdue(now.Add(-2 * (tick + t.link.roundTrip)))
+		if a.role.cancels() && listDue && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase < life.Missing }) {
+			return cancelLane
 		}
 	case a.role == roleFiller && unseen, a.done && !a.role.repeatable(), a.role.repeatable() && (a.job != nil || at.Fate == nonce.Disputed):
 		return lanes
@@ -159,6 +168,9 @@ func (k *key) resync() {
 		k.demote(err)
 	case err != nil:
 		k.reads.tries = min(k.reads.tries, 4)
+		if k.guesses.tries == 0 { // the first guess has waited only for this read
+			k.guesses = backoff{}
+		}
 		if k.reads.tries == 2 {
 			t.cfg.Log.Warn().Err(err).Uint8("key", k.Index).Msg("the key is stopped, as its nonce cannot be read; cancels still get out")
 		}

@@ -84,7 +84,7 @@ func Open(ctx context.Context, cfg Config) (*Trader, error) {
 	}
 	<-dialing.Done()
 	// A read can wait long, so each loop of reads has a goroutine to itself.
-	for _, step := range [...]func(time.Time){t.converge, t.reconciler.confirmHalt, t.reconciler.confirmSwitch, t.reconciler.round} {
+	for _, step := range [...]func(time.Time){t.converge, t.reconciler.confirmCancels, t.reconciler.confirmSwitch, t.reconciler.round} {
 		t.running.Go(func() { t.everyTick(step) })
 	}
 	return t, nil
