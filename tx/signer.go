@@ -85,30 +85,25 @@ func (f *flight) transmitCustom() {
 func (f *flight) signCustom(i int) (rest.Signed, error) {
 	k, began := f.key, time.Now()
 	k.health.calledAt = began
-	var (
+	type result struct {
 		signed rest.Signed
 		err    error
-	)
-	returned := make(chan struct{})
+	}
+	returned, r := make(chan result, 1), result{err: model.NotSent(ErrClosed)}
 	go func() {
-		defer close(returned)
-		signed, err = f.sign(i)
+		signed, err := f.sign(i)
+		returned <- result{signed, err}
 	}()
-	abandoned := false
 	k.t.unlocked(func() {
 		select {
-		case <-returned:
+		case r = <-returned:
 		case <-k.t.signers.Done():
-			abandoned = true
 		}
 	})
-	if abandoned {
-		return rest.Signed{}, model.NotSent(ErrClosed)
-	}
-	if err == nil {
+	if r.err == nil {
 		k.health.took = time.Since(began)
 	}
-	return signed, err
+	return r.signed, r.err
 }
 
 // recallIfStuck recalls an unsigned flight that is not wanted, whose signer hangs, or that is a batch in
