@@ -20,6 +20,7 @@ const positionLag = 5 * time.Second
 type positions struct {
 	orders   *orders
 	byMarket map[model.MarketID]*position
+	lateFill time.Time // when a fill last came that had been seconds on its way
 	signal
 }
 
@@ -136,6 +137,9 @@ func (p *positions) filled(o *Order, row *model.Order, size decimal.Decimal, fro
 		pos.waiting = append(pos.waiting, o)
 	}
 	o.filledAt = time.Now()
+	if from == fromUpdate && !row.TransactionTime.IsZero() && o.t.clock.Now().Sub(row.TransactionTime) > positionLag-newsWait-clockError {
+		p.lateFill = o.filledAt
+	}
 	if row.Side == model.Sell {
 		size = size.Neg()
 	}
@@ -244,7 +248,10 @@ func (p *positions) awaited(since time.Time) bool {
 }
 
 // overdue reports whether something has waited for a position for so long that their stream is suspect.
-func (p *positions) overdue(now time.Time) bool { return p.awaited(now.Add(-newsWait)) }
+// If the fill itself was late, the position has no time left.
+func (p *positions) overdue(now time.Time) bool {
+	return p.awaited(now.Add(-newsWait)) || now.Sub(p.lateFill) < newsWait && p.awaited(now)
+}
 
 // Position returns the account's position in a market. Its Size is negative when short, and zero when flat.
 // See also [Trader.Stale].

@@ -47,3 +47,17 @@ func TestAPositionIsReadWhenItsStreamNeverCame(t *testing.T) {
 		require.Equal(t, "-0.1", d.Position(d.eth.ID).Size.String())
 	})
 }
+
+func TestAFillThatComesLateIsStaleUntilItsPositionDoes(t *testing.T) {
+	for age, stale := range map[time.Duration]bool{0: false, 4 * time.Second: true} {
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			row, inbox := d.rest(d.bid()).State(), tx.InboxOf(d.Trader)
+			time.Sleep(10 * time.Second)
+			row.Filled, row.TransactionTime = dec("0.04"), d.venue.Now().Add(-age)
+			inbox.Orders([]model.Order{row}, false)
+			require.Equal(t, stale, d.Stale())
+			inbox.Positions([]model.Position{{Market: d.eth.ID, Size: row.Filled}}, false)
+			require.False(t, d.Stale())
+		})
+	}
+}

@@ -173,7 +173,7 @@ func (t *Trader) Stale() bool {
 	defer t.mu.Unlock()
 	now := time.Now()
 	s := &t.streams
-	suspect := now.Sub(s.suspectAt) < suspectFor
+	suspect := now.Sub(s.suspectAt) < suspectFor || t.positions.overdue(now)
 	return t.closed || suspect || !s.orders.live() || !s.positions.live() || s.txs.state == streamBehind || t.orders.any(func(o *Order) bool {
 		return o.phase >= life.Missing && !o.likelyNeverPlaced(now)
 	})
