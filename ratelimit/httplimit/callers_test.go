@@ -86,6 +86,27 @@ func TestASurfaceReadsResetsAndBlocksACaller(t *testing.T) {
 	})
 }
 
+func TestASurfaceKeepsItsRateWithABurstBelowTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := surface(t, httplimit.SurfaceLimits{
+			Rate: ratelimit.PerMinute(60).WithBurst(5), Overrides: map[string]ratelimit.Quota{"192.0.2.2": ratelimit.PerMinute(120).WithBurst(4)},
+		}).Wrap(taking(0))
+		var admitted [3]int
+		for i := range 600 {
+			for caller := 1; caller <= 2; caller++ {
+				if call(h, caller).Code == http.StatusOK {
+					admitted[caller]++
+				}
+			}
+			if i == 10 {
+				assert.Equal(t, []int{5, 4}, admitted[1:], "the bursts")
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		assert.Equal(t, []int{60, 120}, admitted[1:])
+	})
+}
+
 func TestASurfaceSaysWhenItsStoreCannotResetACaller(t *testing.T) {
 	s, err := httplimit.NewSurface(ratelimit.NewSharedPool(fixedStore{}), "api", httplimit.DefaultSurfaceLimits(), httplimit.Options{})
 	require.NoError(t, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -24,7 +25,8 @@ type SurfaceLimits struct {
 	Concurrency int64 `toml:"concurrency" env:"CONCURRENCY"`
 	// Queue is how many requests may wait for that cap.
 	Queue int `toml:"queue" env:"QUEUE"`
-	// Rate is each caller's token bucket: see [ratelimit.Bucket].
+	// Rate is each caller's token bucket: see [ratelimit.Bucket]. One whose burst is below its limit is
+	// filled several times a period, so that it keeps the rate.
 	Rate ratelimit.Quota `toml:"rate,omitempty" env:"RATE"`
 	// Overrides gives some callers, by key, a rate of their own.
 	Overrides map[string]ratelimit.Quota `toml:"overrides"`
@@ -136,15 +138,29 @@ func (s *Surface) SetLimits(l SurfaceLimits) error {
 	if err != nil {
 		return err
 	}
+	overrides := make(map[string]ratelimit.Quota, len(l.Overrides))
+	for key, q := range l.Overrides {
+		overrides[key] = bucketQuota(q)
+	}
 	s.pool.Update(func(now ratelimit.Instant) {
 		err = errors.Join(
-			s.buckets.SetQuotas(now, cmp.Or(l.Rate, ratelimit.Unlimited), l.Overrides),
+			s.buckets.SetQuotas(now, bucketQuota(cmp.Or(l.Rate, ratelimit.Unlimited)), overrides),
 			s.callerSlots.SetQuota(now, cmp.Or(ratelimit.Concurrent(l.CallerConcurrency), ratelimit.Unlimited)),
 			s.slots.SetQuota(now, cmp.Or(ratelimit.Concurrent(l.Concurrency), ratelimit.Unlimited)),
 		)
 		s.gates.Store(&gates)
 	}, s.rate, s.callerLimit, s.slotLimit)
 	return err
+}
+
+// bucketQuota returns the quota at which a bucket admits a rate. A bucket loses what a refill cannot fit, so
+// "60/min burst 5" would admit 5 a minute. It becomes 5 every 5 s.
+func bucketQuota(q ratelimit.Quota) ratelimit.Quota {
+	if q.Burst == 0 || q.Burst >= q.Limit || q.IsUnlimited() {
+		return q
+	}
+	micros := math.Ceil(float64(q.Period) / float64(time.Microsecond) * float64(q.Burst) / float64(q.Limit))
+	return ratelimit.Quota{Limit: q.Burst, Period: time.Duration(micros) * time.Microsecond}
 }
 
 // resize keeps the gate unless its queue changes, because a new gate counts its waiters from zero.
