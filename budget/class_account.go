@@ -182,18 +182,20 @@ func (t *accountClasses) chargeRead(c *class, cost int64) *class {
 		reserve int64
 		shaping []ratelimit.Limit
 	)
-	if c.priority < Order {
-		reserve, shaping = b.stated.reserve, append(shaping, b.shaper())
+	// Urgent reads do not wait for the ordinary ones' share, but they come out of it. On Standard they would
+	// otherwise take the orders' room. Elsewhere the two together would fill the window early, and leave a halt no read.
+	switch standard := t.tier == consts.Standard; {
+	case c.priority < Order && standard:
+		reserve, shaping = b.stated.reserve, []ratelimit.Limit{b.shaper(), b.ordinary()}
+	case c.priority < Order:
+		reserve, shaping = b.stated.reserve, []ratelimit.Limit{b.shaper()}
+	case standard:
+		c.forced = append(c.forced, bucketCost{fixed: cost}.on(b.ordinary()))
+	default:
+		c.forced = append(c.forced, bucketCost{fixed: cost}.on(b.shaper()))
 	}
-	if t.tier == consts.Standard {
-		if c.priority < Order {
-			shaping = append(shaping, b.ordinary())
-		} else { // urgent reads come out of the reads' share, not the orders'
-			c.forced = append(c.forced, bucketCost{fixed: cost}.on(b.ordinary()))
-		}
-		if t.signer || c.priority < Protective { // no read may use the reserve for a cancel-all
-			reserve = t.sendReserve(min(c.priority, Cancel)) * t.least
-		}
+	if t.tier == consts.Standard && (t.signer || c.priority < Protective) { // no read may use the reserve for a cancel-all
+		reserve = t.sendReserve(min(c.priority, Cancel)) * t.least
 	}
 	c.requests = append(c.requests, c.charge(b, cost, reserve, shaping...))
 	return c

@@ -34,6 +34,17 @@ func TestExitsAndDialsCannotSpendWhatIsKeptForCancels(t *testing.T) {
 	})
 }
 
+func TestOrdinaryReadsSlowDownByWhatUrgentOnesTake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Premium)
+		for range 26 { // a third of the minute
+			require.Zero(t, reading(a, consts.Tx, budget.Order).waits(t))
+		}
+		require.InDelta(t, 13+39-26, reading(a, consts.Tx, budget.Normal).within(t, 30*time.Second), 1, "a burst and half a minute, less those")
+		require.GreaterOrEqual(t, reading(a, consts.Tx, budget.Cancel).now(t), 26)
+	})
+}
+
 func TestABanLeavesTheOpenSocketToThoseGettingOut(t *testing.T) {
 	for _, tier := range []consts.Tier{consts.Standard, consts.Premium} {
 		synctest.Test(t, func(t *testing.T) {
