@@ -110,7 +110,7 @@ func (r *reconciler) confirmCancels(now time.Time) {
 	switch {
 	case t.halt.underWay() && r.worthTrying(now):
 		read = r.readForHalt
-	case !t.halt.underWay() && r.failures.due(now) && t.orders.any(r.awaitsList) && r.forCancels.Allow():
+	case !t.halt.underWay() && r.failures.due(now) && t.orders.any(r.awaitsList) && r.forCancels.Remaining() > 0:
 		read = r.listAfterCancels
 	default:
 		return
@@ -131,12 +131,16 @@ func (r *reconciler) awaitsList(o *Order) bool {
 		return false
 	}
 	at := o.cancel.latest()
-	return at.Fate.Taken() && r.listedAt.Before(at.due)
+	return at.Fate.Taken() && r.listedAt.Before(at.due) && (r.triedAt.Before(at.due) || time.Since(r.triedAt) > time.Second)
 }
 
 // listAfterCancels checks any number of cancels with one read. It leaves the reserves alone.
 func (r *reconciler) listAfterCancels(now time.Time) {
-	for _, o := range r.t.orders.list(r.awaitsList) {
+	orders := r.t.orders.list(r.awaitsList)
+	if len(orders) == 0 || !r.forCancels.Allow() { // a round may have asked meanwhile
+		return
+	}
+	for _, o := range orders {
 		r.spaceOut(&o.lookups, now)
 	}
 	r.triedAt = now

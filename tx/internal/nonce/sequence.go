@@ -117,15 +117,19 @@ func (s *Sequence[T]) Guess(millis int64, e Epoch) *Send[T] {
 }
 
 // candidates lists where the count can stand: the unanswered sends were all lost, some of them
-// arrived, or the venue has dropped some that it accepted.
+// arrived, or the venue has dropped some that it accepted. A long list has more skips among the rest, since
+// one that was refused may have been taken all the same, and then only another can be right.
 func (s *Sequence[T]) candidates() []int64 {
-	const most = 20
+	const most, skipEvery = 24, 5
 	list := []int64{skipOwn, skipAll, s.accepted}
 	if s.wrong != none || s.noSkip {
 		list = list[1:]
 	}
 	for _, t := range slices.Backward(s.open) {
 		if after := t.Nonce + 1; len(list) < most && !slices.Contains(list, after) {
+			if len(list)%skipEvery == 0 {
+				list = append(list, skipAll)
+			}
 			list = append(list, after)
 		}
 	}
