@@ -52,7 +52,7 @@ type binding struct {
 
 func (c *channelCopy) nextRequest() requestKind {
 	switch b, wanted := c.binding, c.sub.wanted(); {
-	case b != nil && b.failedUnsubscribes >= maxTries && c.pause != nil:
+	case b != nil && b.failedUnsubscribes >= maxTries && !wanted && c.pause != nil:
 	case b != nil && b.subscribed && (b.mustUnsubscribe || !wanted):
 		return unsubscribeRequest
 	case wanted && c.pause == nil && (b == nil || c.active != b && !b.conn.ws.AsOf().Before(b.timedOutAt)):
@@ -176,21 +176,21 @@ func (f *Feed) answered(b *binding, err error) {
 	f.reconcile(c.sub)
 }
 
-// unsubscribeAnswered releases a binding that the venue has dropped. After maxTries failures it does so anyway if a
-// new subscribe will show how things stand, or if the venue may be one that never confirms. Otherwise it keeps
-// trying, since a channel that is left behind would use up a subscription for as long as the socket lives.
+// unsubscribeAnswered releases a binding that the venue has dropped. After maxTries failures, a channel that is wanted
+// again is subscribed anyway, which shows how things stand. Any other is tried now and then, since it would use up a
+// subscription for as long as the socket lives.
 func (f *Feed) unsubscribeAnswered(b *binding, confirmed bool) {
 	c := b.copy
-	f.confirmsUnsubscribes = f.confirmsUnsubscribes || confirmed
-	if !confirmed {
-		b.failedUnsubscribes++
+	if b.failedUnsubscribes >= maxTries {
+		f.delaySubscribe(c, 0)
 	}
+	b.failedUnsubscribes++
 	switch spent := b.failedUnsubscribes >= maxTries; {
-	case confirmed || spent && (c.sub.wanted() || !f.confirmsUnsubscribes):
+	case confirmed || spent && c.sub.wanted():
 		f.markStale(c, errUnsubscribed)
 		f.release(b)
 	case spent:
-		f.delaySubscribe(c, c.nextPause())
+		f.delaySubscribe(c, longPause)
 	}
 }
 

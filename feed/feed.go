@@ -116,8 +116,6 @@ type Feed struct {
 	lastSocket int
 	lastConn   int
 	outages    int64
-
-	confirmsUnsubscribes bool // the venue has confirmed one
 }
 
 // New returns a feed, which the caller must Close. It dials only once a stream is opened.

@@ -155,29 +155,31 @@ func TestASubscribeWithoutAnAnswerIsUndoneThoughTheNextWasRefused(t *testing.T) 
 	})
 }
 
-func TestAnUnsubscribeIsRepeatedUntilItWorksOnAVenueThatConfirmsThem(t *testing.T) {
+func TestAnUnsubscribeIsRepeatedNowAndThenUntilItWorks(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
-		first, second := r.Book(r.markets[0]), r.Book(r.markets[1])
-		r.Book(r.markets[2]) // keeps the socket open
-		r.untilLive(3, 15*time.Second)
-		first.Close()
-		pass(5 * time.Second)
-		r.venue.FailNext(sim.Unsubscribe, 7, sim.Fault{Ignore: true})
-		second.Close()
-		pass(3 * time.Minute)
+		book := r.Book(r.markets[0])
+		r.Book(r.markets[1]) // keeps the socket open
+		r.untilLive(2, 15*time.Second)
+		r.venue.FailNext(sim.Unsubscribe, 5, sim.Fault{Ignore: true})
+		book.Close()
+		pass(5 * time.Minute)
+		assert.Len(t, r.names(sim.Unsubscribe), 4)
+		pass(7 * time.Minute)
 		assert.Len(t, r.venue.Sockets()[0].Channels(), 1)
 	})
 }
 
-func TestUnsubscribesAreGivenUpOnAVenueThatConfirmsNone(t *testing.T) {
+func TestAChannelWhoseUnsubscribesHaveFailedOpensAgainAtOnce(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
-		first := r.Book(r.markets[0])
+		book := r.Book(r.markets[0])
 		r.Book(r.markets[1]) // keeps the socket open
 		r.untilLive(2, 15*time.Second)
-		r.venue.FailNext(sim.Unsubscribe, 100, sim.Fault{LoseReply: true})
-		first.Close()
-		pass(10 * time.Minute)
-		assert.Len(t, r.names(sim.Unsubscribe), 4)
+		r.venue.FailNext(sim.Unsubscribe, 4, sim.Fault{Ignore: true})
+		book.Close()
+		pass(time.Minute)
+		book = r.Book(r.markets[0])
+		r.untilLive(2, 2*time.Second)
+		r.requireSameBook(book)
 	})
 }
 
