@@ -43,8 +43,8 @@ type Account struct {
 	// Keys are the indexes of the trader's API keys. Quotes are marked with the first, and those that bear
 	// the mark of any are taken over. So programs with different keys leave each other's alone.
 	Keys []uint8
-	// ListKeys, if set, returns the indexes of all the account's API keys, or none if the venue does not
-	// say. It is called when another key's quotes are found, so that those of a revoked key are taken over too.
+	// ListKeys returns the indexes of all the account's API keys, or none if the venue does not
+	// say. It is called when another key's quotes are found, so that those of a revoked key can be cancelled.
 	ListKeys func(context.Context) ([]uint8, error)
 	// SwitchDue, if set, returns when the program's own heartbeats want the dead man's switch to fall
 	// due, or zero if it sends none. Closing the Quoter then leaves the switch armed.
@@ -56,8 +56,8 @@ func (a *Account) validate() error {
 	switch {
 	case len(a.Keys) == 0:
 		return fmt.Errorf("%w: there are no credentials", tx.ErrNoKey)
-	case a.Trader == nil || a.Budget == nil || a.Markets == nil:
-		return errors.New("the account needs its Trader, Budget and Markets")
+	case a.Trader == nil || a.Budget == nil || a.Markets == nil || a.ListKeys == nil:
+		return errors.New("the account needs its Trader, Budget, Markets and ListKeys")
 	}
 	return nil
 }

@@ -78,10 +78,7 @@ func (q *Quoter) beat() (beaten bool) {
 func (q *Quoter) arm() {
 	began := time.Now()
 	err := q.account.Trader.Heartbeat(q.cleared, switchAfter)
-	if errors.Is(err, tx.ErrClosed) {
-		q.stop()
-	}
-	if q.cleared.Err() != nil {
+	if errors.Is(err, tx.ErrClosed) || q.cleared.Err() != nil {
 		return
 	}
 	d := &q.deadMan

@@ -117,6 +117,7 @@ type order struct {
 	index  model.ClientOrderIndex
 	handle *tx.Order // nil for a moment after it is placed
 	rank   int       // of the level that it was last sent to
+	orphan bool      // it is a revoked key's
 
 	shown  terms // by the venue; the zero total until it has shown the order
 	target terms // what the change on its way asks for, and otherwise shown

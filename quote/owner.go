@@ -10,15 +10,19 @@ import (
 	"github.com/paceline/paceline/tx"
 )
 
-// A list of the account's keys is waited for up to listTimeout, and asked for again no sooner than listGap after.
-const listTimeout, listGap = 10 * time.Second, 3 * time.Second
+const (
+	listTimeout = 10 * time.Second // for a list of the account's keys
+	listGap     = 3 * time.Second  // between lists, while one is needed
+	listEvery   = time.Minute      // while another key's quotes rest, in case it is revoked
+)
 
 // owner is who looks after an order.
 type owner uint8
 
 const (
 	ownerOther   owner = iota // the program's own code, or another program
-	ownerUs                   // it bears the mark of one of our keys, or of a revoked key, which no program can use
+	ownerUs                   // it bears the mark of one of our keys
+	ownerNone                 // it bears the mark of a revoked key, so it is cancelled. To keep it would start a fight with any other quoter that does
 	ownerUnknown              // it bears another key's mark, and that key may have been revoked
 )
 
@@ -37,42 +41,53 @@ func (q *Quoter) ownerOf(o *tx.Order) owner {
 		return ownerOther
 	case slices.Contains(q.account.Keys, key):
 		return ownerUs
-	case q.account.ListKeys == nil, list != nil && (len(list.keys) == 0 || slices.Contains(list.keys, key)):
+	case list != nil && (len(list.keys) == 0 || slices.Contains(list.keys, key)):
 		return ownerOther
 	case list == nil || list.asked.Before(o.Timeline().Live):
 		return ownerUnknown
 	}
-	return ownerUs
+	return ownerNone
 }
 
-// findOwners lists the account's keys for as long as there is a quote whose owner is unknown.
+// findOwners lists the account's keys for as long as there is a quote whose owner is unknown, and now and
+// then while there is another key's.
 func (q *Quoter) findOwners() {
-	unknown := func(o *tx.Order) bool { return q.ownerOf(o) == ownerUnknown }
+	found := func(whose owner) bool {
+		return slices.ContainsFunc(q.account.Trader.OpenOrders(), func(o *tx.Order) bool { return isQuote(o.ClientIndex()) && q.ownerOf(o) == whose })
+	}
 	for {
 		select {
 		case <-q.unowned:
+		case <-time.After(listEvery):
+			if found(ownerOther) {
+				_ = q.listKeys() // the last list stands
+			}
 		case <-q.cleared.Done():
 			return
 		}
-		for q.cleared.Err() == nil && slices.ContainsFunc(q.account.Trader.OpenOrders(), unknown) {
-			q.listKeys()
+		for q.cleared.Err() == nil && found(ownerUnknown) {
+			q.noteListed(q.listKeys())
 			sleep(q.cleared, listGap)
 		}
-		q.listErr.Store(new(error))
+		q.noteListed(nil)
 	}
 }
 
-func (q *Quoter) listKeys() {
+func (q *Quoter) listKeys() error {
 	ctx, cancel := context.WithTimeout(budget.WithPriority(q.cleared, budget.Order), listTimeout)
 	defer cancel()
 	asked := time.Now()
 	keys, err := q.account.ListKeys(ctx)
-	if err == nil {
-		q.keyList.Store(&keyList{keys, asked})
-		signal(q.news)
-	} else {
-		err = fmt.Errorf("no quote is added until the API keys are listed, as another key's quotes may be left over: %w", err)
+	if err != nil {
+		return fmt.Errorf("no quote is added until the API keys are listed, as another key's quotes may be left over: %w", err)
 	}
+	q.keyList.Store(&keyList{keys, asked})
+	signal(q.news)
+	return nil
+}
+
+// noteListed keeps the result of a list that quotes wait for, and logs the first failure of a run.
+func (q *Quoter) noteListed(err error) {
 	if before := *q.listErr.Swap(&err); before == nil && err != nil && q.cleared.Err() == nil {
 		q.account.Log.Warn().Err(err).Msg("the quoter cannot list the API keys, and keeps trying")
 	}

@@ -54,6 +54,7 @@ type Quoter struct {
 	pullAt  time.Time   // when to pull all, if the trader is stale until then
 	scanAt  time.Time   // when to look at the account's open orders again
 	slots   int         // how many more orders the account may have open
+	unsure  bool        // the latest scan met a quote whose owner is unknown
 	leaving []departure // to be cancelled at the end of the round
 }
 
@@ -215,10 +216,10 @@ func (q *Quoter) Shutdown(ctx context.Context) error {
 	return stillArmed(context.Cause(ctx))
 }
 
-// resting returns how many quotes the trader does not know to be off the book.
+// resting returns how many quotes the trader does not know to be off the book, of those that may be ours to pull.
 func (q *Quoter) resting() (n int) {
 	for _, o := range q.account.Trader.OpenOrders() {
-		if q.ownerOf(o) == ownerUs {
+		if q.ownerOf(o) != ownerOther {
 			n++
 		}
 	}

@@ -314,7 +314,7 @@ func TestARestartTakesOverItsQuotesAndNoOthers(t *testing.T) {
 	})
 }
 
-func TestARestartTakesOverTheQuotesOfAKeyThatHasBeenRevoked(t *testing.T) {
+func TestARestartCancelsTheQuotesOfAKeyThatHasBeenRevoked(t *testing.T) {
 	onDesk(t, ample, func(d *desk) {
 		d.keep(2*time.Second, d.ladder(mid, 2, lot)...)
 		_ = d.client.Close()
@@ -323,8 +323,41 @@ func TestARestartTakesOverTheQuotesOfAKeyThatHasBeenRevoked(t *testing.T) {
 		var err error
 		d.Quoter, err = connect(d.T, d.venue, d.budget, keys[1]).Quoter(quote.Config{})
 		require.NoError(d, err)
-		d.keep(5*time.Second, d.ladder(mid, 1, lot)...)
+		sent := d.sent(func() { d.keep(5*time.Second, d.ladder(mid, 1, lot)...) })
 		d.rests(d.ladder(mid, 1, lot)...)
+		assert.NotContains(d, types(sent), sim.TxModify, "another quoter would take a quote that kept the revoked key's mark")
+	})
+}
+
+func TestTheQuotesOfAKeyThatIsRevokedLaterAreCancelledWithinAMinute(t *testing.T) {
+	onDesk(t, ample, func(d *desk) {
+		old, ours := d.venue.Keys(account)[1], d.bid(mid-step, lot)
+		client := connect(d.T, d.venue, d.budget, old)
+		neighbour, err := client.Quoter(quote.Config{})
+		require.NoError(d, err)
+		require.NoError(d, neighbour.Set(d.eth, d.bid(mid-9*step, lot)))
+		d.keep(10*time.Second, ours)
+		require.Len(d, d.venue.OpenOrders(account), 2)
+		_ = client.Close()
+		d.venue.RevokeKey(old)
+		d.keep(65*time.Second, ours)
+		d.rests(ours)
+	})
+}
+
+func TestCloseWaitsToLearnWhoseTheQuotesAre(t *testing.T) {
+	onDesk(t, ample, func(d *desk) {
+		d.keep(2*time.Second, d.ladder(mid, 2, lot)...)
+		_ = d.client.Close()
+		keys := d.venue.Keys(account)
+		d.venue.RevokeKey(keys[0])
+		client := connect(d.T, d.venue, d.budget, keys[1])
+		time.Sleep(time.Second)
+		d.venue.FailNext(sim.Read, 2, sim.Fault{Status: http.StatusForbidden})
+		q, err := client.Quoter(quote.Config{})
+		require.NoError(d, err)
+		require.NoError(d, q.Close())
+		d.rests()
 	})
 }
 
@@ -345,6 +378,13 @@ func TestNoQuoteIsAddedUntilTheKeysCanBeListed(t *testing.T) {
 		require.NoError(d, err)
 		assert.Empty(d, d.sent(func() { d.keep(20*time.Second, d.ladder(mid, 1, lot)...) }))
 		require.ErrorContains(d, d.Status(d.eth).Err, "API keys")
+		waiting := connect(d.T, d.venue, d.budget, keys[1])
+		_, err = waiting.Quoter(quote.Config{})
+		require.NoError(d, err)
+		time.Sleep(time.Second)
+		began := time.Now()
+		require.NoError(d, waiting.Close())
+		require.Less(d, time.Since(began), time.Second, "closing the client stops a quoter that waits for the list")
 
 		d.venue.Intercept(nil)
 		d.keep(5*time.Second, d.ladder(mid, 1, lot)...)

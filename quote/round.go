@@ -35,7 +35,8 @@ func (q *Quoter) run() {
 		select {
 		case <-q.news:
 		case <-ticker.C:
-		case <-q.alive.Done():
+		case <-q.account.Trader.Done():
+			q.stop()
 			return
 		}
 		if q.round(time.Now()) {
@@ -63,7 +64,7 @@ func (q *Quoter) round(now time.Time) (cleared bool) {
 	}
 	markets := q.list()
 	q.pace.begin(now)
-	q.queue, cleared = q.queue[:0], closing && !watch.fencing
+	q.queue, cleared = q.queue[:0], closing && !watch.fencing && !q.unsure
 	for _, m := range markets {
 		m.mu.Lock()
 		q.review(m, q.stateOf(m, closing, watch.abandoned, now), improve, now)
@@ -109,13 +110,14 @@ func (q *Quoter) stateOf(m *market, closing, abandoned bool, now time.Time) Stat
 func (q *Quoter) scan(now time.Time) {
 	open := q.account.Trader.OpenOrders()
 	q.scanAt, q.slots = now.Add(scanEvery), int(q.account.Budget.Tier().AccountOrders())-spareSlots-len(open)
+	q.unsure = false
 	unclaimed := make(map[model.ClientOrderIndex]*tx.Order, len(open))
 	for _, handle := range open {
 		switch q.ownerOf(handle) {
-		case ownerUs:
+		case ownerUs, ownerNone:
 			unclaimed[handle.ClientIndex()] = handle
-		case ownerUnknown: // it may turn out to be part of the ladder
-			q.scanAt, q.slots = now, 0
+		case ownerUnknown: // nobody may be looking after it, and then it counts against the ladder
+			q.scanAt, q.slots, q.unsure = now, 0, true
 			signal(q.unowned)
 		case ownerOther:
 		}
@@ -146,7 +148,7 @@ func (q *Quoter) adopt(handle *tx.Order, now time.Time) {
 	m := q.market(listed, now)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	o := &order{side: m.side(state.Side), index: handle.ClientIndex(), handle: handle}
+	o := &order{side: m.side(state.Side), index: handle.ClientIndex(), handle: handle, orphan: q.ownerOf(handle) != ownerUs}
 	o.show(&state)
 	o.base, o.side.orders = o.filled, append(o.side.orders, o)
 	q.running.Go(func() { q.follow(o, handle) })
@@ -157,7 +159,7 @@ func (q *Quoter) adopt(handle *tx.Order, now time.Time) {
 func (q *Quoter) makeSafe(s *side, now time.Time) {
 	state := s.market.state
 	for _, o := range s.orders {
-		if state != Quoting && state != Inherited || !o.changing.IsZero() && now.Sub(o.changing) > stuckAfter {
+		if state != Quoting && state != Inherited || o.orphan || !o.changing.IsZero() && now.Sub(o.changing) > stuckAfter {
 			q.cancel(o)
 		}
 	}

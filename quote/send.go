@@ -126,10 +126,7 @@ func (q *Quoter) failed(o *order, err error) {
 	s, upTo := o.side, farthest
 	ended, _ := errors.AsType[*EndedError](err)
 	switch {
-	case errors.Is(err, tx.ErrClosed):
-		q.stop()
-		return
-	case q.alive.Err() != nil || o.recall != nil || errors.Is(err, tx.ErrExpired): // no fault of the level's
+	case errors.Is(err, tx.ErrClosed) || q.alive.Err() != nil || o.recall != nil || errors.Is(err, tx.ErrExpired): // no fault of the level's
 		return
 	case ended != nil && (ended.Status == model.OrderCanceledPostOnly || ended.Status == model.OrderCanceledSelfTrade):
 		upTo = o.target.depth

@@ -173,6 +173,14 @@ func (t *Trader) converge(now time.Time) {
 	t.streams.check(now)
 }
 
+// Done is closed once the trader is. That of the zero Trader never is.
+func (t *Trader) Done() <-chan struct{} {
+	if t.alive == nil {
+		return nil
+	}
+	return t.alive.Done()
+}
+
 // Close stops the trader and leaves its orders resting. Requests that wait fail as not sent, and
 // those in flight as unknown. If any cancels were waiting, the error is an [*UnsentCancelsError].
 // It waits up to 10 s for a custom signer to return.

@@ -77,7 +77,7 @@ func (c *Client) trade(ctx context.Context, cfg *Config, found *findings) (err e
 	if err != nil {
 		return err
 	}
-	c.quoting.prepare(cfg)
+	c.quoting.prepare(cfg, found)
 	inbox := tx.InboxOf(c.Trader)
 	relay(&c.relaying, orders, inbox.Orders, inbox.Outage)
 	relay(&c.relaying, positions, inbox.Positions, inbox.PositionOutage)

@@ -45,7 +45,7 @@ func (c *Client) Quoter(cfg quote.Config) (*quote.Quoter, error) {
 // keyIndexes is [quote.Account.ListKeys]. The quoter does its own retrying.
 func (c *Client) keyIndexes(ctx context.Context) (indexes []uint8, err error) {
 	listed, err := listKeys(rest.WithoutRetries(ctx), c.REST, c.quoting.account)
-	if errors.Is(err, errNoKeyList) {
+	if errors.Is(err, errNoKeyList) && !c.quoting.listsKeys {
 		return nil, nil
 	}
 	for _, k := range listed {
@@ -80,18 +80,19 @@ func (c *Client) Disarm(ctx context.Context) error {
 
 // quoting is a client's quoter, and what it needs beyond the client's fields.
 type quoting struct {
-	account model.AccountIndex
-	keys    []uint8
-	log     zerolog.Logger
-	due     atomic.Pointer[time.Time] // what the program's latest heartbeat asked for
+	account   model.AccountIndex
+	keys      []uint8
+	listsKeys bool // the venue did for Connect, so a list that seems to be absent has only failed
+	log       zerolog.Logger
+	due       atomic.Pointer[time.Time] // what the program's latest heartbeat asked for
 
 	mu     sync.Mutex
 	latest *quote.Quoter
 	closed bool
 }
 
-func (s *quoting) prepare(cfg *Config) {
-	s.account, s.log = cfg.Credentials.Account, *cfg.Logger
+func (s *quoting) prepare(cfg *Config, found *findings) {
+	s.account, s.listsKeys, s.log = cfg.Credentials.Account, found.listsKeys, *cfg.Logger
 	for _, k := range cfg.Credentials.Keys {
 		s.keys = append(s.keys, k.Index)
 	}

@@ -26,9 +26,10 @@ var (
 
 // findings are what the venue tells anyone.
 type findings struct {
-	markets []model.Market
-	account model.Account
-	keys    []tx.Key // checked, and with their nonces, if the venue lists keys
+	markets   []model.Market
+	account   model.Account
+	keys      []tx.Key // checked, and with their nonces, if the venue lists keys
+	listsKeys bool
 }
 
 // surveyed are the reads of a survey with credentials. A cancel needs no others: it takes its
@@ -56,7 +57,7 @@ func survey(ctx context.Context, cfg *Config, anonymous *rest.Client) (*findings
 			case errors.Is(err, model.ErrUnknownAccount):
 				return fmt.Errorf("account %d at %s: %w", index, cfg.Env.URL, err)
 			case err == nil:
-				badKeys = checkKeys(index, found.keys, listed)
+				badKeys, found.listsKeys = checkKeys(index, found.keys, listed), true
 			case ctx.Err() == nil:
 				cfg.Logger.Warn().Err(err).Msg("cannot list the API keys, so a wrong one will show only when it is used")
 			}
@@ -95,8 +96,10 @@ func listKeys(ctx context.Context, client *rest.Client, account model.AccountInd
 	switch refusal, refused := errors.AsType[*model.Error](err); {
 	case len(listed) > 0 || refused && refusal.Code == consts.CodeUnknownKey:
 		return slices.DeleteFunc(listed, func(l model.APIKey) bool { return l.PublicKey == sign.PublicKey{}.String() }), nil
-	case err == nil || rest.Absent(err):
-		return nil, errors.Join(errNoKeyList, err)
+	case err == nil:
+		return nil, errNoKeyList
+	case rest.Absent(err):
+		return nil, fmt.Errorf("%w: %w", errNoKeyList, err)
 	}
 	return nil, err
 }
