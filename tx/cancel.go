@@ -201,31 +201,45 @@ func (t *Trader) cancelInstead(requests []Request, cause error) error {
 	return err
 }
 
-// wantRepriced sets the goal of an order that has a new modify. A run of modifies that replace each
-// other keeps the first one's deadline, since all that time the old price rests.
+// reprice is a modify with OrCancel, and the time by which it or a later one must be on its way.
+type reprice struct {
+	modify *Action
+	by     time.Time
+}
+
+// wantRepriced sets the goal of an order that has a new modify. A run of modifies keeps the first one's
+// deadline until one of them takes effect, since all that time the old price rests.
 func (o *Order) wantRepriced(a, older *Action) {
 	switch {
 	case o.goal == goalCancel:
 	case !a.change.orCancel:
 		o.goal = goalKeep
-	case o.goal == goalReprice && !older.succeeded() && !older.onItsWay(time.Now()):
+	case o.goal != goalReprice || older.succeeded():
+		o.goal, o.repriceBy, o.earlier = goalReprice, a.job.deadline, reprice{}
+	case older.onItsWay(time.Now()): // its deadline counts again if it turns out to be lost
+		if o.earlier.modify == nil || o.earlier.modify.succeeded() {
+			o.earlier.by = o.repriceBy
+		}
+		o.earlier.modify, o.repriceBy = older, a.job.deadline
+	default:
 		a.job.leaveBy(o.repriceBy)
 		o.repriceBy = a.job.deadline
-	default:
-		o.goal, o.repriceBy = goalReprice, a.job.deadline
 	}
 }
 
 // repriceFailed reports whether the order's old price would stay on the book against its caller's wish.
 func (o *Order) repriceFailed(now time.Time) bool {
-	m := o.modified
+	m, earlier := o.modified, o.earlier.modify
+	moving := func(a *Action) bool {
+		return a.onItsWay(now) && (a.latest().Fate != nonce.Sent || !a.latest().key.stalled(now))
+	}
 	switch {
 	case o.goal != goalReprice || o.over():
 		return false
 	case m.succeeded():
 		o.goal = goalKeep
 		return false
-	case m.done:
+	case m.done, earlier != nil && !earlier.succeeded() && !now.Before(o.earlier.by) && !moving(earlier) && !moving(m):
 		return true
 	}
 	return !now.Before(o.repriceBy) && !m.onItsWay(now)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx/internal/life"
 	"github.com/paceline/paceline/tx/internal/nonce"
 	"github.com/paceline/paceline/tx/sign"
 )
@@ -164,7 +165,7 @@ func (c *cancels) converge(now time.Time) {
 		case a.sending():
 		case at.Fate == nonce.Executed || at.Fate == nonce.Refused || c.wouldTakeNewer(a) || now.Sub(at.signed) > giveUpAfter:
 			delete(c.unconfirmed, market)
-		case at.lost(now) && at.overdue(now) && a.repeats.due(now):
+		case (at.lost(now) || a.sparedAnOrder()) && at.overdue(now) && a.repeats.due(now):
 			again := newCancelAll(market)
 			again.firstLeft, again.repeats = a.firstLeft, a.repeats
 			delete(c.unconfirmed, market)
@@ -175,6 +176,14 @@ func (c *cancels) converge(now time.Time) {
 	for _, o := range t.orders.list(func(o *Order) bool { return o.goal != goalKeep || t.halt.underWay() }) {
 		o.converge(now)
 	}
+}
+
+// sparedAnOrder reports whether an order was shown open after a cancel-all should have taken it. A list that
+// trails shows that too, for as long as it trails, so it counts only for the first few sends.
+func (a *Action) sparedAnOrder() bool {
+	const few = 3
+	at := a.latest()
+	return a.repeats.tries < few && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase == life.Live && at.overdue(o.heard) && o.precedes(at) })
 }
 
 // takeUnseen sets the goal of the orders that a cancel-all by single cancels did not know of.

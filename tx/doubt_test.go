@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paceline/paceline/model"
@@ -253,5 +254,59 @@ func TestAModifyFollowsOneInFlightThoughTheOneBetweenThemFailed(t *testing.T) {
 		require.NoError(t, first.result())
 		time.Sleep(time.Second)
 		require.EqualValues(t, 197_000, d.venue.OpenOrders(account)[0].Price)
+	})
+}
+
+func TestModifiesBehindOneThatIsLostDoNotPutOffItsCancel(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Lag: 25 * time.Second})
+		for i := range 8 {
+			price := dec("2001").Add(decimal.NewFromInt(int64(i)))
+			within := 10 * time.Second
+			if i == 0 {
+				within = time.Second
+			}
+			d.startModify(tx.Modify(o, lot, price).OrCancel().Within(within))
+			time.Sleep(500 * time.Millisecond)
+		}
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}
+
+func TestADroppedCancelAllIsRepeatedWholeThoughAnotherProgramTookItsNonce(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		for range 30 {
+			d.rest(d.bid())
+		}
+		d.venue.Intercept(noStreams)
+		d.feedSocket().Cut()
+		time.Sleep(time.Second)
+		d.faultOnce(noStreams, sim.Fault{Drop: true})
+		halt := start(func() (bool, error) { return true, d.Halt(d.within(15 * time.Second)) })
+		time.Sleep(2 * trip)
+		d.venue.SkipNonces(d.venue.Credentials(), 1)
+		time.Sleep(3 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+		require.NoError(t, halt.result())
+	})
+}
+
+func TestCancelsWithoutStreamsLeaveTheRestOfAStandardMinuteToOtherCancels(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		time.Sleep(time.Minute) // for what Connect has spent
+		var orders []*tx.Order
+		for range 27 {
+			orders = append(orders, d.place(d.bid()))
+		}
+		time.Sleep(time.Second)
+		d.venue.Intercept(noStreams)
+		d.feedSocket().Cut()
+		for _, o := range orders[:12] {
+			cancelled := d.startCancel(o)
+			require.NoError(t, cancelled.result())
+			require.Less(t, cancelled.took, time.Second)
+			time.Sleep(2 * time.Second)
+		}
 	})
 }

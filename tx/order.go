@@ -46,6 +46,7 @@ type Order struct {
 	// And what is wanted:
 	goal      goal
 	repriceBy time.Time       // with goalReprice
+	earlier   reprice         // with goalReprice, the modify that was on its way when a later one came
 	modified  *Action         // its latest modify
 	modifying []*Action       // those of its modifies that may still reach the sequencer
 	trim      *Action         // its latest trim

@@ -76,17 +76,39 @@ func TestHaltGetsOutSoonWhileReadsHang(t *testing.T) {
 	})
 }
 
+// unpluggable replaces the desk's client with one that cannot dial while the result is true.
+func (d *desk) unpluggable() *atomic.Bool {
+	down := new(atomic.Bool)
+	require.NoError(d.t, d.Close())
+	d.setup.client = lighter.Config{Budget: d.setup.client.Budget, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		if down.Load() {
+			return nil, errors.New("network is unreachable")
+		}
+		return d.venue.DialContext(ctx, network, address)
+	}}
+	d.Client = d.connect(account)
+	return down
+}
+
+func TestAHaltIsConfirmedAfterAnOutageThatOutlastsItsFirstCancelAll(t *testing.T) {
+	for outage := 20 * time.Minute; outage < 21*time.Minute; outage += 15 * time.Second { // at each phase of the polls
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			down := d.unpluggable()
+			time.Sleep(time.Minute) // for the idle connections to close
+			d.faultOnce(noSocket, sim.Fault{Cut: true, Ignore: true})
+			down.Store(true)
+			d.feedSocket().Cut()
+			halt := start(func() (bool, error) { return true, d.Halt(d.within(outage + 15*time.Second)) })
+			time.Sleep(outage)
+			down.Store(false)
+			require.NoError(t, halt.result())
+		})
+	}
+}
+
 func TestACancelWaitsForTheNetworkToReturn(t *testing.T) {
 	trade(t, setup{}, func(t *testing.T, d *desk) {
-		var down atomic.Bool
-		require.NoError(t, d.Close())
-		d.setup.client = lighter.Config{Budget: d.setup.client.Budget, DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
-			if down.Load() {
-				return nil, errors.New("network is unreachable")
-			}
-			return d.venue.DialContext(ctx, network, address)
-		}}
-		d.Client = d.connect(account)
+		down := d.unpluggable()
 		o := d.rest(d.bid())
 		time.Sleep(time.Minute) // for the idle connections to close
 		down.Store(true)

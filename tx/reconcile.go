@@ -11,7 +11,6 @@ import (
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/ratelimit"
 	"github.com/paceline/paceline/rest"
-	"github.com/paceline/paceline/tx/internal/life"
 )
 
 const (
@@ -127,7 +126,7 @@ func (r *reconciler) confirmCancels(now time.Time) {
 // accepted, news of it is overdue, and the open orders have not been listed since. Where the order stream has
 // never opened, the venue may have none, and each cancel would draw a list. There the allowance has to do.
 func (r *reconciler) awaitsList(o *Order) bool {
-	if !o.cancel.overdue(time.Now()) || o.phase >= life.Missing || r.t.streams.orders.epoch == 0 || r.lacks(consts.AccountActiveOrders) {
+	if !o.cancel.overdue(time.Now()) || !o.phase.AtRisk() || r.t.streams.orders.epoch == 0 || r.lacks(consts.AccountActiveOrders) {
 		return false
 	}
 	at := o.cancel.latest()

@@ -8,7 +8,6 @@ import (
 
 	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/model"
-	"github.com/paceline/paceline/tx/internal/life"
 	"github.com/paceline/paceline/tx/internal/nonce"
 )
 
@@ -70,7 +69,9 @@ func (k *key) followUp(now time.Time) (need lane, market model.MarketID) {
 		switch {
 		case j == nil && (unwatched || i < len(tickets)-maxUnconfirmed):
 			at.forget()
-			a.conclude(ErrUntracked)
+			if at == a.latest() { // after a long outage, a newer one may only just have left
+				a.conclude(ErrUntracked)
+			}
 		case j != nil && j.state == jobQueued && k.open() && !k.safeAt(j, k.nonces.Next()) && now.Sub(at.due) > proofWait:
 			j.fail(errNoProof)
 		default:
@@ -103,10 +104,8 @@ func (at *attempt) fillerLane(now time.Time) lane {
 		if !t.streams.txs.spoke && !lookUpFailed && !pressing {
 			return lanes
 		}
-		// If there has been time for a list and no room for that or a filler, the cancels' reserve pays.
-		listDue := at.overdue(now.Add(-2 * (tick + t.link.roundTrip)))
-		if a.role.cancels() && listDue && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase < life.Missing }) {
-			return cancelLane
+		if a.role.cancels() && t.streams.orders.epoch != 0 && !t.halt.underWay() {
+			return at.cancelFillerLane(now)
 		}
 	case a.role == roleFiller && unseen, a.done && !a.role.repeatable(), a.role.repeatable() && (a.job != nil || at.Fate == nonce.Disputed):
 		return lanes
@@ -119,13 +118,31 @@ func (at *attempt) fillerLane(now time.Time) lane {
 	return min(a.lane, orderLane)
 }
 
+// cancelFillerLane is fillerLane for a cancel that was accepted. On Standard a filler takes the place of a later
+// cancel, so there it goes only if a list of the open orders cannot tell in time, or if the minute has plenty of room.
+func (at *attempt) cancelFillerLane(now time.Time) lane {
+	const plenty = 30
+	a, t := at.action, at.key.t
+	listDue := at.overdue(now.Add(-2 * (tick + t.link.roundTrip)))
+	spare, _ := t.cfg.Budget.Headroom()
+	switch {
+	case a.role == roleCancel && at.lost(now): // its repeat does the same work
+		return lanes
+	case listDue && t.reconciler.listedAt.Before(at.due):
+		return cancelLane
+	case spare >= plenty: // a list may trail, and lack an order that is still open
+		return protectiveLane
+	}
+	return lanes
+}
+
 // contested reports whether another program may be sending on the key right now.
-func (k *key) contested() bool { return time.Since(k.wrongAt) < time.Second }
+func (k *key) contested() bool { return time.Since(k.wrongAt) < k.t.link.patience() }
 
 // outrunSecondWriter has jobs that are harmless to repeat go on skipping to the clock, just after a guess
 // that did so. A program that is sending on the key would otherwise take the next nonce each time.
 func (k *key) outrunSecondWriter(jobs []*job, millis int64) {
-	followsClock := millis-k.nonces.Next() < time.Second.Milliseconds()
+	followsClock := millis-k.nonces.Next() < k.t.link.patience().Milliseconds()
 	if followsClock && k.contested() && !slices.ContainsFunc(jobs, func(j *job) bool { return !j.role.repeatable() }) {
 		k.nonces.SkipAhead(millis)
 	}
