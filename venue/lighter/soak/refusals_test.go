@@ -226,9 +226,13 @@ func (j *judge) blameRead(a sim.Arrival, held time.Duration) {
 	if _, ok := r.shown[a.Token]; !ok {
 		r.shown[a.Token] = a.At.Add(-held - j.oneWay)
 	}
-	// The venue counts a read with a dead token against the IP, and the fault keeps it from saying so.
-	// Nor can the client know when that count ends, and its doubling pauses make seven tries in a minute.
-	if faulty && a.Token != "" && (!r.shown[a.Token].After(r.expired) || j.ofRevokedKey(a.Token)) {
+	// The venue counts a read with a dead token against the IP. A client learns that from the answer, unless a fault or
+	// the IP's own limit takes its place. Nor can it know when that count ends, and its doubling pauses make seven tries in a minute.
+	dead := a.Token != "" && (!r.shown[a.Token].After(r.expired) || j.ofRevokedKey(a.Token))
+	if a.Refused == sim.BadToken {
+		r.allow(allowed{reasons: []sim.Reason{sim.ReadLimit, sim.DialLimit}, until: a.At.Add(j.underWay()), bursts: 1})
+	}
+	if dead && (faulty || a.Refused == sim.ReadLimit) {
 		bursts := 1
 		if a.At.Sub(r.hiddenAt) > time.Minute {
 			bursts, r.hiddenAt = 7, a.At
