@@ -170,7 +170,7 @@ func TestAnUnsubscribeIsRepeatedNowAndThenUntilItWorks(t *testing.T) {
 }
 
 func TestAChannelWhoseUnsubscribesHaveFailedOpensAgainAtOnce(t *testing.T) {
-	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+	run(t, sim.Config{}, func(_ *testing.T, r *rig) {
 		book := r.Book(r.markets[0])
 		r.Book(r.markets[1]) // keeps the socket open
 		r.untilLive(2, 15*time.Second)
