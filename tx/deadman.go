@@ -235,6 +235,7 @@ func (d *deadMan) answered(err error) {
 		d.slot = slotTaken
 	case errors.Is(err, model.ErrVolumeQuota):
 		d.t.cfg.Budget.Volume().KeepFree(time.Now())
+		d.sends.tries = 0 // it is no sign that the next will fail, and the budget spaces that out
 	}
 }
 

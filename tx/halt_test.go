@@ -3,6 +3,7 @@ package tx_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"testing"
 	"time"
@@ -198,6 +199,23 @@ func TestOrdersCannotStarveTheHeartbeatOfVolumeQuota(t *testing.T) {
 			}
 			group.Wait()
 			require.Equal(t, model.OrderOpen, o.State().Status)
+		})
+	}
+}
+
+func TestAHeartbeatTakesTheFirstFreeTransactionAfterMinutesWithoutOne(t *testing.T) {
+	noQuota := sim.Fault{Status: http.StatusTooManyRequests, Code: 23000, Message: "Too Many Requests!:  Not enough volume quota"}
+	for refusals := 28; refusals < 34; refusals++ {
+		trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+			d.venue.FailNext(sim.Send, refusals, noQuota)
+			var last time.Time
+			for d.Heartbeat(d.ctx, 5*time.Minute) != nil {
+				time.Sleep(time.Second)
+			}
+			for _, at := range d.arrivals(last, sim.Send) {
+				require.True(t, last.IsZero() || at.Sub(last) < 5*time.Second, "a pause of %v", at.Sub(last))
+				last = at
+			}
 		})
 	}
 }
