@@ -39,7 +39,7 @@ func (h *signerHealth) hangs(now time.Time) bool {
 
 func (h *signerHealth) setBack() {
 	h.setbacks.tries = min(h.setbacks.tries, 3) // it is never left alone for long, as it may be the only way out
-	h.setbacks.try(time.Now(), tick, 2*time.Second)
+	h.setbacks.try(time.Now(), tick, time.Second)
 }
 
 // customSigner reports whether the key's signer is the user's own.
@@ -66,17 +66,17 @@ func (f *flight) transmitCustom() {
 			f.recall()
 		}
 	}
-	if err != nil {
-		f.key.health.setBack()
-	} else {
+	if err == nil {
 		f.key.health.setbacks = backoff{}
 	}
-	if f.settled() {
+	if f.settled() { // the recall was its setback
 		return
 	}
 	f.unsigned = false
 	if err == nil {
 		t.unlocked(func() { err = t.link.send(f, signed) })
+	} else {
+		f.key.health.setBack()
 	}
 	f.transmitted(err)
 }

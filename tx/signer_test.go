@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paceline/paceline/model"
@@ -207,16 +208,18 @@ func TestAKeyThatOnceHungTakesOverFromASignerThatFails(t *testing.T) {
 }
 
 func TestAHaltEndsSoonAfterASignerStopsTimingOut(t *testing.T) {
-	tradeWithSigners(t, 1, func(d *desk, signers []*remote) {
-		d.rest(d.bid())
-		signers[0].delay.Store(int64(30 * time.Second))
-		signers[0].down.Store(true)
-		time.AfterFunc(5*time.Minute, func() {
-			signers[0].delay.Store(0)
-			signers[0].down.Store(false)
+	for outage := 5 * time.Minute; outage < 5*time.Minute+4*time.Second; outage += 400 * time.Millisecond { // at each phase of the retries
+		tradeWithSigners(t, 1, func(d *desk, signers []*remote) {
+			d.rest(d.bid())
+			signers[0].delay.Store(int64(30 * time.Second))
+			signers[0].down.Store(true)
+			time.AfterFunc(outage, func() {
+				signers[0].delay.Store(0)
+				signers[0].down.Store(false)
+			})
+			assert.NoError(t, d.Halt(d.within(outage+3*time.Second)))
 		})
-		require.NoError(t, d.Halt(d.within(5*time.Minute+5*time.Second)))
-	})
+	}
 }
 
 func TestCloseNamesAnOrderWhoseCancelIsStillBeingSigned(t *testing.T) {
