@@ -166,6 +166,8 @@ func (o *Order) awaitsCancel(now time.Time) bool {
 	switch {
 	case !at.Fate.Taken(), at.Fate == nonce.Presumed && t.halt.underWay() && t.streams.txs.live(): // a second is the quickest proof
 		return false
+	case !o.arrived() && t.streams.txs.live() && at.signed.Before(t.streams.txs.since) && at.overdue(now):
+		return false // the stream opened too late to show this one, and an order that was never placed has no other proof
 	case !o.precedes(at):
 		return o.placed.sending() // it is not yet plain where the order stands
 	}

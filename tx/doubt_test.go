@@ -310,3 +310,27 @@ func TestCancelsWithoutStreamsLeaveTheRestOfAStandardMinuteToOtherCancels(t *tes
 		}
 	})
 }
+
+func TestALostOrderThatWasCancelledWithoutStreamsIsGoneOnceTheyReturn(t *testing.T) {
+	for _, laterOrders := range []int{0, 1} {
+		trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+			d.done(d.Cancel(d.ctx, d.rest(d.bid())))
+			d.faultOnce(noStreams, sim.Fault{Cut: true, Ignore: true})
+			d.feedSocket().Cut()
+			lost, err := d.Place(d.ctx, d.bid())
+			require.ErrorIs(t, err, model.ErrUnknown)
+			time.Sleep(3 * time.Second)
+			_, err = d.Cancel(d.ctx, lost)
+			require.NoError(t, err)
+			time.Sleep(3 * time.Second)
+			d.venue.Intercept(nil)
+			time.Sleep(time.Minute) // for the feed to subscribe again
+			for range laterOrders {
+				d.rest(d.bid())
+			}
+			time.Sleep(5 * time.Second)
+			require.False(t, d.Stale())
+			require.Len(t, d.OpenOrders(), laterOrders)
+		})
+	}
+}

@@ -199,7 +199,8 @@ func (b *ladderBot) end() {
 			b.stakes.asked(m, nil)
 		}
 		if err := b.quoter.Close(); err != nil || len(b.quotes()) > 0 {
-			b.failWith(quotesLeft, clues{topics: sends | faults, since: time.Now().Add(-2 * time.Minute)}, "%d, and returns %v", len(b.quotes()), err)
+			b.failWith(quotesLeft, clues{topics: sends | faults, since: time.Now().Add(-2 * time.Minute)},
+				"%d, and returns %v; the trader has %v", len(b.quotes()), err, b.trader().OpenOrders())
 		}
 	}
 	b.life.stop()
