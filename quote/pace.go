@@ -126,8 +126,12 @@ func (p *pace) checksBalance() bool {
 		p.checkWait = 0
 		return false
 	}
+	if earned {
+		p.checkAt = p.now.Add(time.Minute) // in case this one fails
+		return true
+	}
 	if balance, _ := volume.Balance(); balance == 0 || !volume.Outdated() || p.now.Before(p.checkAt) {
-		return earned
+		return false
 	}
 	p.checkWait = min(max(2*p.checkWait, time.Minute), longestCheckWait)
 	p.checkAt = p.now.Add(p.checkWait)

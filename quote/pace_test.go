@@ -151,6 +151,22 @@ func TestQuotaNeverRunsDryAndFillsSpeedItUp(t *testing.T) {
 	}
 }
 
+func TestFillsSpeedItUpThoughTheSendsThatWouldShowTheBalanceFail(t *testing.T) {
+	low := sim.Account{Tier: sim.Premium, VolumeQuota: 200}
+	onVenue(t, sim.Config{Accounts: []sim.Account{low}, Readings: sim.Readings{NoQuotaInLimits: true}}, quote.Config{}, func(d *desk) {
+		require.NoError(d, d.Close())
+		defer chase(d.T, d.venue, d.client, 3, 5)()
+		time.Sleep(44 * time.Minute)
+		d.venue.Intercept(func(r sim.Request) sim.Fault { return sim.Fault{Ignore: r.Kind == sim.Send} })
+		for _, o := range d.venue.OpenOrders(account) {
+			d.venue.Fill(account, o.Index, o.Size)
+		}
+		time.Sleep(2 * time.Second)
+		d.venue.Intercept(nil)
+		assert.Greater(d, len(d.sent(func() { time.Sleep(4 * time.Minute) })), 100)
+	})
+}
+
 func TestAQuoteAboutToBeRunOverIsCancelledIfItCannotBeMoved(t *testing.T) {
 	onDesk(t, sim.Account{Tier: sim.Premium, VolumeQuota: 12}, func(d *desk) {
 		d.keep(time.Minute, d.ladder(mid, 1, lot)...)
