@@ -212,7 +212,7 @@ func (l *liveness) laggingAt() (at time.Time) {
 	switch {
 	case l.lag >= l.Lag:
 		return l.lastRead
-	case l.lag >= l.unusualLag():
+	case l.lag >= l.unusualLag(), l.lag >= l.Silence && l.ping == pingAwaited && l.pinged.Sub(l.asOf) < l.Lag:
 		return l.asOf.Add(l.Lag)
 	case l.busy:
 		at = later(l.asOf, l.busySince).Add(l.Lag)
