@@ -32,6 +32,7 @@ type link struct {
 	roundTrip  time.Duration // smoothed
 	avoidUntil time.Time     // until when HTTP is preferred to the socket
 	lastStall  time.Time     // when the newest flight that has stalled was written
+	httpAnswer time.Time     // when HTTP last answered a send
 	probeUntil time.Time     // after a throttle, until when urgent sends go one at a time
 	clockSync  clockSync
 	sockets
@@ -60,18 +61,20 @@ func (l *link) socketFor(via budget.Via) *ws.Conn {
 func (l *link) patience() time.Duration { return time.Second + 2*l.roundTrip }
 
 // stalled turns sends to the other way than that of a flight which has had no answer. If a newer flight
-// has stalled already, that one decides.
+// has stalled already, that one decides. But they stay on HTTP if it has answered since the last stall, and
+// the socket still owes an answer.
 func (l *link) stalled(f *flight) {
 	if f.written.Before(l.lastStall) {
 		return
 	}
-	l.lastStall = f.written
-	switch f.socket {
-	case nil:
+	owed := l.unanswered(func(older *flight) bool { return older.socket == l.socket && older.socket != nil })
+	switch {
+	case f.socket == nil && (len(owed) == 0 || l.httpAnswer.Before(l.lastStall)):
 		l.avoidUntil = time.Time{}
-	case l.socket:
+	case f.socket != nil && f.socket == l.socket:
 		l.avoidUntil = time.Now().Add(avoidFor)
 	}
+	l.lastStall = f.written
 }
 
 // probing reports whether an urgent send is finding out if a throttle is over. Others wait for its answer,
@@ -120,7 +123,9 @@ func (l *link) done(f *flight, err error) {
 		if errors.Is(err, model.ErrThrottled) {
 			l.probeUntil = time.Now().Add(probeFor)
 		}
-		if f.socket != nil && f.socket == l.socket && l.avoidsSocket() {
+		if f.socket == nil {
+			l.httpAnswer = time.Now()
+		} else if f.socket == l.socket && l.avoidsSocket() {
 			l.avoidUntil = time.Time{}
 			if took > l.patience() {
 				l.avoidUntil = time.Now().Add(slowFor)

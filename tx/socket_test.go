@@ -69,3 +69,16 @@ func TestAnErrorOverHTTPDoesNotSendACancelBackToADeadSocket(t *testing.T) {
 		require.Less(t, cancel.took, 2*time.Second)
 	})
 }
+
+func TestOneHeldRequestDoesNotTurnCancelsBackToADeadSocket(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		first, second := d.rest(d.bid()), d.rest(d.bid())
+		d.sendSocket().HalfOpen()
+		d.done(d.Cancel(d.ctx, first)) // which turns sends to HTTP
+		time.Sleep(time.Second)
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Lag: 25 * time.Second})
+		cancelled := d.startCancel(second)
+		require.NoError(t, cancelled.result())
+		require.Less(t, cancelled.took, 2*time.Second)
+	})
+}
