@@ -106,7 +106,10 @@ func (o venueOrder) String() string {
 // modify with which the trader trims an entry that it is cancelling, whose size can be any.
 func (l *ledger) requestOf(t sim.Tx) *request {
 	r := l.requests[t.Size]
-	if r == nil || (t.Type == sim.TxModify) != (r.modifies != nil) || r.modifies != nil && r.price != t.Price {
+	if r == nil || (t.Type == sim.TxModify) != (r.modifies != nil) {
+		return nil
+	}
+	if o := r.modifies; o != nil && (r.price != t.Price || o.landed() && !o.namedBy(t)) {
 		return nil
 	}
 	return r
