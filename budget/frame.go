@@ -52,6 +52,8 @@ func (b *Budget) openFrames() error {
 		*classes.control.at(p) = *c
 	}
 	classes.keepalive = b.newClass(Cancel)
+	// The firewall's ban does not affect an open socket, and waiting it out would leave streams stale.
+	classes.keepalive.limits = nil
 	classes.keepalive.charge(frames, 1, min(frames.stated.reserve-1, 1), frames.shaper()) // the last place is for a pong
 	classes.keepalive.forced = []ratelimit.Limit{b.pings}
 	classes.overdue = b.newClass(CancelAll)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/feed"
 	"github.com/paceline/paceline/model"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
@@ -229,6 +230,37 @@ func TestProbeFindsOutAQuietSocket(t *testing.T) {
 		orders.Probe()
 		r.untilState(orders, feed.Stale, 2600*time.Millisecond)
 		r.untilState(orders, feed.Live, 9*time.Second)
+	})
+}
+
+func TestProbeFindsOutASlowSocketThoughItsPingIsHeldUp(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		orders := r.Orders(account)
+		r.untilLive(1, time.Second)
+		pass(time.Second)
+		r.venue.Sockets()[0].Slow(20*time.Second, 0)
+		for range 199 { // the rest of the minute's messages
+			frame, err := r.budget.Keepalive(t.Context(), time.Now())
+			require.NoError(t, err)
+			frame.Answered()
+		}
+		orders.Probe()
+		r.untilState(orders, feed.Stale, 5100*time.Millisecond)
+		assert.Empty(t, r.venue.Log(sim.Ping))
+	})
+}
+
+func TestBanThatBeginsWhileAPingWaitsDoesNotHoldItUp(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		orders := r.Orders(account)
+		r.untilLive(1, time.Second)
+		r.budget.Anonymous().Report(&model.Error{Code: consts.CodeTooManyFrames})
+		orders.Probe()
+		pass(100 * time.Millisecond)
+		r.budget.Anonymous().Report(&model.Error{Status: http.StatusMethodNotAllowed})
+		pass(10 * time.Second)
+		assert.Len(t, r.venue.Log(sim.Ping), 1)
+		assert.Len(t, values(t, orders), 1)
 	})
 }
 

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/paceline/paceline/budget"
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 	"github.com/paceline/paceline/ws"
@@ -226,7 +227,13 @@ func TestKeepaliveHoldsAnIdleSocketOpenEvenInAPause(t *testing.T) {
 			r.cfg.Account.Report(&model.Error{Status: 405})
 			pass(30 * time.Second)
 		}
+		assert.Len(t, r.venue.Log(sim.Ping), 40, "the firewall's ban does not affect an open socket")
+
+		for range 600 {
+			r.cfg.Account.Report(&model.Error{Code: consts.CodeTooManyFrames})
+			pass(time.Second)
+		}
 		require.NoError(t, c.Err())
-		assert.Len(t, r.venue.Log(sim.Ping), 20+12, "one for each 50 s")
+		assert.InDelta(t, 40+12, len(r.venue.Log(sim.Ping)), 1, "one for each 50 s")
 	})
 }

@@ -143,8 +143,8 @@ func (c *Conn) checkDeadlines(now time.Time) (next time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.lastWrite = k.opened.Add(time.Duration(k.wrote.Load()))
-	if k.ping == noPing && k.probe.Swap(false) { // a probe needs a new ping, not one that has already left
-		k.wantPing()
+	if k.probe.Load() { // until a new ping leaves, since one that has already left cannot answer it
+		k.noteProbe(now)
 	}
 	c.checkStale(now)
 	if passed(k.deadAt(), now) {
@@ -152,9 +152,6 @@ func (c *Conn) checkDeadlines(now time.Time) (next time.Time) {
 	} else if passed(k.pingAt(), now) {
 		k.ping = pingQueued
 		due := k.quietSince().Add(keepaliveDue)
-		if routine := passed(k.quietSince().Add(keepaliveAfter), now); !routine && c.budget.Banned() {
-			due = now // a ban does not affect an open socket, and waiting it out would leave the streams stale
-		}
 		c.running.Go(func() { c.sendKeepalive(due, websocket.TextMessage, `{"type":"ping"}`, c.pingLeaving) })
 	}
 	return k.next()

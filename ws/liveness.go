@@ -61,6 +61,7 @@ type liveness struct {
 
 	pongLag  time.Duration // the round trip of the latest ping that was answered
 	pinged   time.Time
+	probed   time.Time // when a consumer began to doubt the socket; answered once asOf gets there
 	ping     pingState
 	pongsDue int // more than one if a ping was thought lost and sent again
 
@@ -174,6 +175,14 @@ func (l *liveness) noteThrottle() {
 	}
 }
 
+// noteProbe asks for a ping, and starts the wait for proof now, since the budget may hold the ping up.
+func (l *liveness) noteProbe(at time.Time) {
+	l.wantPing()
+	if !l.asOf.Before(l.probed) {
+		l.probed = at
+	}
+}
+
 func (l *liveness) wantPing() {
 	if l.ping == noPing {
 		l.ping = pingWanted
@@ -219,6 +228,9 @@ func (l *liveness) laggingAt() (at time.Time) {
 	}
 	if l.ping == pingAwaited {
 		at = earlier(at, later(l.asOf, l.pinged).Add(l.Lag))
+	}
+	if l.asOf.Before(l.probed) {
+		at = earlier(at, l.probed.Add(l.Lag))
 	}
 	return at
 }
