@@ -417,3 +417,20 @@ func TestLookUpsThatTrailDoNotUseUpTheReadsThatAHaltNeeds(t *testing.T) {
 		require.Less(t, d.reads("tx"), 50)
 	})
 }
+
+func TestAHaltLooksUpItsAcceptedCancelAllBeforeTheTriesThatWereLost(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		const ban, lag = time.Minute, 5 * time.Second
+		d.final(d.place(tx.Limit(d.eth, model.Buy, lot, dec("2000")).IOC())) // so that the venue is known to report outcomes
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Send && r.Socket != 0 {
+				return sim.Fault{Status: http.StatusInternalServerError}
+			}
+			return noSocket(r)
+		})
+		d.venue.SetLookupLag(lag)
+		d.feedSocket().Cut()
+		d.setup.client.Budget.Anonymous().Report(&model.Error{Status: http.StatusMethodNotAllowed})
+		require.NoError(t, d.Halt(d.within(ban+lag+10*time.Second)))
+	})
+}

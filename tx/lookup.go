@@ -60,6 +60,14 @@ func (r *reconciler) wanted(a *Action) bool {
 
 func (r *reconciler) askTx(ctx context.Context, now time.Time) { _ = r.lookUp(ctx, now, r.wanted) }
 
+// worthLookingUp reports whether a look-up of the attempt is due. An outage can leave dozens of lost tries of
+// one cancel, and they must not take the reads from a later one that the venue has accepted.
+func (at *attempt) worthLookingUp(now time.Time) bool {
+	latest := at.action.latest()
+	outdone := at != latest && latest.Fate.Taken() && !latest.absent()
+	return at.Fate != nonce.Refused && at.overdue(now) && at.lookups.due(now) && !outdone
+}
+
 // lookUp asks by its hash for the transaction that has waited longest, of those that pass a test.
 // It returns the read's error, which it has already dealt with.
 func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Action) bool) error {
@@ -68,7 +76,7 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 	for _, k := range t.keys {
 		for _, ticket := range k.nonces.Tickets() {
 			at := ticket.Tx
-			if a := at.action; !a.done && at.Fate != nonce.Refused && at.overdue(now) && at.lookups.due(now) && test(a) {
+			if a := at.action; !a.done && at.worthLookingUp(now) && test(a) {
 				attempts = append(attempts, at)
 			}
 		}
