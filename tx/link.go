@@ -14,7 +14,7 @@ import (
 
 const (
 	// avoidFor is how long the socket is avoided once it has left a send unanswered, and slowFor how
-	// long after a late answer.
+	// long after a late answer, or after an error of its own on something urgent.
 	avoidFor, slowFor = time.Minute, 10 * time.Second
 	// probeFor covers the pause after a throttle, and the next try.
 	probeFor = 3 * time.Second
@@ -140,6 +140,15 @@ func (l *link) done(f *flight, err error) {
 	case errors.Is(err, model.ErrNotSent) && f.socketDied():
 		l.drop(f.socket)
 	}
+	if f.socket != nil && f.socket == l.socket && f.jobs[0].lane.urgent() && faultOfWay(err) && !l.avoidsSocket() {
+		l.avoidUntil = time.Now().Add(slowFor)
+	}
+}
+
+// faultOfWay reports whether the venue has answered with an error that the other way might not draw.
+func faultOfWay(err error) bool {
+	_, answered := errors.AsType[*model.Error](err)
+	return answered && (unexplained(err) || isAny(err, model.ErrUnknown, model.ErrBadToken, model.ErrRestricted))
 }
 
 // converge deals with the flights whose answers are late. It gives up on the oldest, and queues the

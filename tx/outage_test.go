@@ -253,3 +253,29 @@ func TestADroppedCancelIsRepeatedInTimeThoughTheStreamsAreDownAndTheReadsAreSpen
 		})
 	}
 }
+
+func TestCancelsTurnToHTTPWhileOnlyTheSocketFailsThem(t *testing.T) {
+	for name, getOut := range map[string]func(*desk, *tx.Order){
+		"cancel": func(d *desk, o *tx.Order) { d.startCancel(o) },
+		"halt":   func(d *desk, _ *tx.Order) { start(func() (bool, error) { return true, d.Halt(d.ctx) }) },
+	} {
+		for _, code := range []consts.Code{consts.CodeInternal, consts.CodeTimeout, consts.CodeBadToken, consts.CodeRestricted, consts.CodeBadType, 29999} {
+			for _, nameless := range []bool{false, true} {
+				t.Run(fmt.Sprint(name, " ", code, " ", nameless), func(t *testing.T) {
+					trade(t, setup{}, func(t *testing.T, d *desk) {
+						o := d.rest(d.bid())
+						d.venue.Intercept(func(r sim.Request) sim.Fault {
+							if r.Kind == sim.Send && r.Socket != 0 {
+								return sim.Fault{Code: int(code), OmitID: nameless}
+							}
+							return sim.Fault{}
+						})
+						getOut(d, o)
+						time.Sleep(3 * time.Second)
+						require.Empty(t, d.venue.OpenOrders(account))
+					})
+				})
+			}
+		}
+	}
+}
