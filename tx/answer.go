@@ -81,6 +81,8 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 		k.pause.try(now, tick, time.Second)
 		// Trying costs little or nothing, and must not slow what follows once it works again.
 		k.pause.tries, k.reads.tries, k.guesses, k.fillers = min(k.pause.tries, 2), min(k.reads.tries, 4), backoff{}, backoff{}
+	case answer == nonce.Silence && f.jobs[0].role.cancels(): // however long that lasts, the next must follow soon
+		k.guesses.tries = min(k.guesses.tries, 6)
 	case errors.Is(err, model.ErrThrottled): // it says nothing of the guess, and the budget spaces out the next
 		k.guesses = backoff{}
 	case answer == nonce.No && wrongKey(err):

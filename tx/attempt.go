@@ -67,6 +67,7 @@ func (at *attempt) report(tx *model.Tx, e nonce.Epoch) {
 		return
 	}
 	a.t.orders.venueReports = true
+	a.t.link.misses.clear() // sends do arrive, whatever becomes of their answers
 	var err error
 	if failure != nil {
 		err = fmt.Errorf("%w: %w", ErrFailed, failure)

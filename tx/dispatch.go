@@ -148,7 +148,7 @@ func (q *queue) obstacle(j *job) error {
 
 // choose returns the most urgent trading job that a key can take now, and the first such setting.
 func (q *queue) choose() (choices [lanes]choice) {
-	if q.len() == 0 || q.t.link.clockSync.underWay || q.t.link.probing() {
+	if l := &q.t.link; q.len() == 0 || l.clockSync.underWay || l.probing() || l.resting() {
 		return choices
 	}
 	for _, k := range q.t.keys {

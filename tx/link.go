@@ -35,6 +35,7 @@ type link struct {
 	httpAnswer time.Time     // when HTTP last answered a send
 	probeUntil time.Time     // after a throttle, until when urgent sends go one at a time
 	clockSync  clockSync
+	misses     misses
 	sockets
 }
 
@@ -89,6 +90,7 @@ func (l *link) probing() bool {
 // expect starts the wait for a flight's answer.
 func (l *link) expect(f *flight) {
 	l.lastID++
+	l.misses.lastTry = f.written
 	f.id, l.flights[l.lastID] = l.lastID, f
 }
 
@@ -117,6 +119,7 @@ func (l *link) send(f *flight, txs []rest.Signed) error {
 // done learns from the end of a flight how well its way works.
 func (l *link) done(f *flight, err error) {
 	delete(l.flights, f.id)
+	l.misses.note(f, err)
 	switch took := time.Since(f.written); {
 	case err == nil || errors.Is(err, model.ErrRefused):
 		l.probeUntil = time.Time{}
@@ -167,6 +170,7 @@ func (l *link) converge(now time.Time) {
 			case j.executed():
 				j.finish(nil)
 			case j.role.repeatable() && j.lane.urgent() && !j.batch && now.Sub(f.written) >= l.patienceWith(j):
+				l.misses.add(f)
 				j.retry(errNoAnswer)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -254,11 +255,14 @@ func TestADroppedCancelIsRepeatedInTimeThoughTheStreamsAreDownAndTheReadsAreSpen
 	}
 }
 
+// waysOut start to take an order off the book, and do not wait.
+var waysOut = map[string]func(*desk, *tx.Order){
+	"cancel": func(d *desk, o *tx.Order) { d.startCancel(o) },
+	"halt":   func(d *desk, _ *tx.Order) { start(func() (bool, error) { return true, d.Halt(d.ctx) }) },
+}
+
 func TestCancelsTurnToHTTPWhileOnlyTheSocketFailsThem(t *testing.T) {
-	for name, getOut := range map[string]func(*desk, *tx.Order){
-		"cancel": func(d *desk, o *tx.Order) { d.startCancel(o) },
-		"halt":   func(d *desk, _ *tx.Order) { start(func() (bool, error) { return true, d.Halt(d.ctx) }) },
-	} {
+	for name, getOut := range waysOut {
 		for _, code := range []consts.Code{consts.CodeInternal, consts.CodeTimeout, consts.CodeBadToken, consts.CodeRestricted, consts.CodeBadType, 29999} {
 			for _, nameless := range []bool{false, true} {
 				t.Run(fmt.Sprint(name, " ", code, " ", nameless), func(t *testing.T) {
@@ -278,4 +282,53 @@ func TestCancelsTurnToHTTPWhileOnlyTheSocketFailsThem(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestCancelsGetOutAtOnceHoweverLongTheVenueHasFailed(t *testing.T) {
+	faults := map[string]sim.Fault{
+		"server errors": {Status: http.StatusBadGateway}, "silence": {Ignore: true},
+		"cuts": {Cut: true, Ignore: true}, "a backlog": {Code: int(consts.CodeTooManyPending)},
+	}
+	for _, tier := range []sim.Tier{sim.Standard, sim.Premium} {
+		for faultName, fault := range faults {
+			for name, getOut := range waysOut {
+				for _, outage := range []time.Duration{27 * time.Second, 43 * time.Second, 100 * time.Second, 400 * time.Second} {
+					for _, failing := range [][]sim.Kind{{sim.Send}, {sim.Send, sim.Read}} {
+						trade(t, setup{tier: tier}, func(t *testing.T, d *desk) {
+							o, healthy := d.rest(d.bid()), time.Now().Add(outage)
+							d.venue.Intercept(func(r sim.Request) sim.Fault {
+								if slices.Contains(failing, r.Kind) && r.At.Before(healthy) {
+									return fault
+								}
+								return sim.Fault{}
+							})
+							getOut(d, o)
+							time.Sleep(outage + 3*time.Second)
+							require.Empty(t, d.venue.OpenOrders(account), "%s on %v, after %v of %s for %v", name, tier, outage, faultName, failing)
+						})
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestAnswersThatAreLostDoNotSlowCancelsThatTheStreamShows(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		var orders []*tx.Order
+		for range 12 {
+			orders = append(orders, d.rest(d.bid()))
+		}
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			if r.Kind == sim.Send {
+				return sim.Fault{Status: http.StatusGatewayTimeout, Apply: true}
+			}
+			return sim.Fault{}
+		})
+		for _, o := range orders {
+			d.startCancel(o)
+			_, err := o.Wait(d.within(time.Second))
+			require.NoError(t, err)
+		}
+	})
 }

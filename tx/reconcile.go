@@ -149,8 +149,14 @@ func (r *reconciler) listAfterCancels(now time.Time) {
 // readForHalt looks up the cancels, and lists the open orders if there is neither a cancel-all nor the stream to go by.
 func (r *reconciler) readForHalt(now time.Time) {
 	t, c := r.t, &r.t.cancels
-	if r.forCancels.Remaining() > 0 && errors.Is(r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt), model.ErrNotFound) {
-		r.forCancels.Allow()
+	allowance, rationed := r.forCancels, t.link.rationed()
+	if rationed {
+		allowance, _ = r.pace()
+	}
+	if allowance.Remaining() > 0 {
+		if err := r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt); errors.Is(err, model.ErrNotFound) || rationed && err != nil {
+			allowance.Allow()
+		}
 	}
 	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil || c.cancelledAllSince(t.halt.began)
 	if !t.streams.orders.live() && !cancelledAll && now.Sub(r.triedAt) > pollAfter {

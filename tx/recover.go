@@ -39,7 +39,8 @@ func (k *key) converge(now time.Time) {
 		k.nonces.Stall()
 		k.review()
 	}
-	if k.searching() && !k.reading && !k.revoked && k.reads.due(now) && (k.reads.tries == 0 || t.queue.len() > 0) {
+	guessOnly := t.link.rationed() && t.queue.urgent()
+	if k.searching() && !k.reading && !k.revoked && !guessOnly && k.reads.due(now) && (k.reads.tries == 0 || t.queue.len() > 0) {
 		k.reading = true
 		k.reads.try(now, 2*tick, 4*time.Second)
 		t.spawn(k.resync)
