@@ -180,8 +180,8 @@ func TestAKeepaliveWaitsOutAPauseOnlyUntilItIsDue(t *testing.T) {
 		time.Sleep(time.Minute)
 		refuseRead(t, b.Anonymous(), &model.Error{Status: 405})
 		require.Zero(t, keepalive(20*time.Second).waits(t), "the firewall's ban does not affect an open socket")
-		for _, after := range []time.Duration{0, 1, 2, 4, 8, 16, 32} { // the pause doubles up to a minute
-			time.Sleep(after * time.Second)
+		for _, seconds := range []int{0, 1, 2, 4, 8, 16, 32} { // the pause doubles up to a minute
+			time.Sleep(time.Duration(seconds) * time.Second)
 			b.Anonymous().Report(&model.Error{Code: consts.CodeTooManyFrames})
 		}
 		require.Equal(t, 20*time.Second, keepalive(20*time.Second).waits(t))

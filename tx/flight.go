@@ -28,6 +28,7 @@ type flight struct {
 	permit   budget.Permit
 	volume   budget.VolumeClaim
 	unsigned bool // a custom signer is still at work on it
+	missed   bool // it is counted in [misses]
 	written  time.Time
 	suspect  time.Time // when a refusal without an id came that may have been its answer
 }

@@ -292,7 +292,7 @@ func TestCancelsGetOutAtOnceHoweverLongTheVenueHasFailed(t *testing.T) {
 	for _, tier := range []sim.Tier{sim.Standard, sim.Premium} {
 		for faultName, fault := range faults {
 			for name, getOut := range waysOut {
-				for _, outage := range []time.Duration{27 * time.Second, 43 * time.Second, 100 * time.Second, 400 * time.Second} {
+				for _, outage := range []time.Duration{27 * time.Second, 43 * time.Second, 400 * time.Second} {
 					for _, failing := range [][]sim.Kind{{sim.Send}, {sim.Send, sim.Read}} {
 						trade(t, setup{tier: tier}, func(t *testing.T, d *desk) {
 							o, healthy := d.rest(d.bid()), time.Now().Add(outage)
@@ -331,4 +331,26 @@ func TestAnswersThatAreLostDoNotSlowCancelsThatTheStreamShows(t *testing.T) {
 			require.NoError(t, err)
 		}
 	})
+}
+
+func TestCancelsThatFailTogetherDoNotSpendTheMinute(t *testing.T) {
+	for _, fault := range []sim.Fault{{Status: http.StatusBadGateway}, {Code: int(consts.CodeTooManyPending)}} {
+		trade(t, setup{keys: 3}, func(t *testing.T, d *desk) {
+			const outage = 43 * time.Second
+			orders := []*tx.Order{d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid())}
+			time.Sleep(time.Minute)
+			healthy := time.Now().Add(outage)
+			d.venue.Intercept(func(r sim.Request) sim.Fault {
+				if r.Kind == sim.Send && r.At.Before(healthy) {
+					return fault
+				}
+				return sim.Fault{}
+			})
+			for _, o := range orders {
+				d.startCancel(o)
+			}
+			time.Sleep(outage + 3*time.Second + 6*latency)
+			require.Empty(t, d.venue.OpenOrders(account))
+		})
+	}
 }

@@ -149,14 +149,8 @@ func (r *reconciler) listAfterCancels(now time.Time) {
 // readForHalt looks up the cancels, and lists the open orders if there is neither a cancel-all nor the stream to go by.
 func (r *reconciler) readForHalt(now time.Time) {
 	t, c := r.t, &r.t.cancels
-	allowance, rationed := r.forCancels, t.link.rationed()
-	if rationed {
-		allowance, _ = r.pace()
-	}
-	if allowance.Remaining() > 0 {
-		if err := r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt); errors.Is(err, model.ErrNotFound) || rationed && err != nil {
-			allowance.Allow()
-		}
+	if r.forCancels.Remaining() > 0 && errors.Is(r.lookUp(budget.WithPriority(t.alive, budget.Cancel), now, r.confirmsHalt), model.ErrNotFound) {
+		r.forCancels.Allow()
 	}
 	cancelledAll := c.sendingAll(model.AllMarkets) || c.unconfirmed[model.AllMarkets] != nil || c.cancelledAllSince(t.halt.began)
 	if !t.streams.orders.live() && !cancelledAll && now.Sub(r.triedAt) > pollAfter {
@@ -164,8 +158,10 @@ func (r *reconciler) readForHalt(now time.Time) {
 	}
 }
 
-// worthTrying spaces out even the urgent reads while reads fail, to leave some budget for when they work again.
-func (r *reconciler) worthTrying(now time.Time) bool { return !r.unreachable || r.failures.due(now) }
+// worthTrying spaces out even the urgent reads while reads or sends fail, to leave some budget for when they work again.
+func (r *reconciler) worthTrying(now time.Time) bool {
+	return (!r.unreachable || r.failures.due(now)) && (!r.t.link.rationed() || r.mayRead())
+}
 
 // confirmsHalt reports whether an action's outcome could show that a halt is complete.
 func (r *reconciler) confirmsHalt(a *Action) bool {
@@ -185,10 +181,12 @@ func (r *reconciler) read(ctx context.Context, endpoint consts.Endpoint, get fun
 	if r.lacks(endpoint) {
 		return errAbsent
 	}
-	if _, chosen := budget.PriorityOf(ctx); !chosen {
-		allowance, _ := r.pace()
-		allowance.Allow()
+	_, urgent := budget.PriorityOf(ctx)
+	if !urgent {
 		ctx = budget.WithPriority(ctx, budget.Order)
+	}
+	if allowance, _ := r.pace(); !urgent || t.link.rationed() {
+		allowance.Allow()
 	}
 	if r.unreachable { // retries would triple what a failing venue costs, and leave no budget for when it works again
 		ctx = rest.WithoutRetries(ctx)
