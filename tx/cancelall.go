@@ -24,7 +24,7 @@ type cancels struct {
 	unconfirmed   map[model.MarketID]*Action  // the cancel-alls that have left, and are not known to have worked
 	latestOfAll   *Action                     // the latest cancel-all of every market to leave
 	closedMarkets map[model.MarketID]*backoff // where the venue refuses cancels
-	// unseenBefore has, for each scope that may have been cancelled one by one while the order stream was down,
+	// unseenBefore has, for each scope that was left to single cancels while the order stream may have been down,
 	// the venue's time of that. A list can trail, so older orders may yet come to light.
 	unseenBefore map[model.MarketID]time.Time
 }
@@ -165,6 +165,9 @@ func (c *cancels) converge(now time.Time) {
 		case a.sending():
 		case at.Fate == nonce.Executed || at.Fate == nonce.Refused || c.wouldTakeNewer(a) || now.Sub(at.signed) > giveUpAfter:
 			delete(c.unconfirmed, market)
+			if at.Fate != nonce.Executed && !at.Fate.Taken() && at.signedByVenue.After(c.unseenBefore[market]) {
+				c.unseenBefore[market] = at.signedByVenue
+			}
 		case (at.lost(now) || a.sparedAnOrder()) && at.overdue(now) && a.repeats.due(now):
 			again := newCancelAll(market)
 			again.firstLeft, again.repeats = a.firstLeft, a.repeats

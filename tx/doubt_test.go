@@ -6,12 +6,14 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/require"
 
+	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx"
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
@@ -333,4 +335,30 @@ func TestALostOrderThatWasCancelledWithoutStreamsIsGoneOnceTheyReturn(t *testing
 			require.Len(t, d.OpenOrders(), laterOrders)
 		})
 	}
+}
+
+func TestACancelAllThatFailsUnclearlyStillTakesAnOrderThatComesToLight(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.venue.SetLookupLag(20 * time.Second)
+		d.rest(d.bid())
+		require.NoError(t, d.Close())
+		var sends atomic.Int32
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			switch {
+			case r.Kind == sim.Subscribe:
+				return sim.Fault{Lag: time.Second}
+			case r.Kind == sim.Send && r.Txs[0].Type == int(consts.TxCancelAll) && sends.Add(1) == 1:
+				return sim.Fault{Status: http.StatusBadGateway}
+			case r.Kind == sim.Send && r.Txs[0].Type == int(consts.TxCancelAll):
+				return noMargin
+			}
+			return sim.Fault{}
+		})
+		d.Client = d.connect(account)
+		require.Empty(t, d.OpenOrders(), "the list trails")
+		_, err := d.CancelAll(d.ctx, d.eth.ID)
+		require.ErrorIs(t, err, model.ErrUnknown)
+		time.Sleep(6 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
 }
