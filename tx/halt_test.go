@@ -434,3 +434,24 @@ func TestAHaltLooksUpItsAcceptedCancelAllBeforeTheTriesThatWereLost(t *testing.T
 		require.NoError(t, d.Halt(d.within(ban+lag+10*time.Second)))
 	})
 }
+
+func TestAHaltEndsThoughAnImmediateOrderOnAnotherKeyWasDroppedUnseen(t *testing.T) {
+	for places := range 3 { // so that the order and the cancel-all fall on the same key, and on different ones
+		trade(t, setup{tier: sim.Premium, keys: 2}, func(t *testing.T, d *desk) {
+			d.venue.Intercept(noStreams)
+			d.feedSocket().Cut()
+			for range places {
+				d.startPlace(d.bid())
+				time.Sleep(time.Millisecond)
+			}
+			d.venue.Intercept(func(r sim.Request) sim.Fault {
+				fault := noStreams(r)
+				fault.Drop = r.Kind == sim.Send && r.Txs[0].Price == 199900
+				return fault
+			})
+			d.place(tx.Limit(d.eth, model.Buy, lot, dec("1999")).IOC())
+			time.Sleep(5 * time.Second)
+			require.NoError(t, d.Halt(d.within(15*time.Second)))
+		})
+	}
+}

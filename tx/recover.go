@@ -96,7 +96,9 @@ func (at *attempt) fillerLane(now time.Time) lane {
 	case at.laterAccepted() || at.laterExecuted() || at.Fate == nonce.Refused && a.job == nil:
 		return lanes
 	case at.Fate == nonce.Accepted: // it has most likely been executed, so it must matter
-		if a.done || unseen && !a.role.cancels() && a != t.deadMan.send || a.role == roleCancel && a.targets[0].over() {
+		// An immediate order gets no cancel, so nothing else would tell a halt that the venue has dropped it.
+		matters := a.role.cancels() || a == t.deadMan.send || unwanted && a.orders[0].immediate && t.halt.underWay()
+		if a.done || unseen && !matters || a.role == roleCancel && a.targets[0].over() {
 			return lanes
 		}
 		// A venue whose stream has never spoken would draw a filler for every cancel, so there a look-up comes first.
