@@ -12,7 +12,7 @@ import (
 
 const (
 	maxTries   = 4               // failed subscribes in a row before the failure is reported
-	longPause  = 5 * time.Minute // between later tries of a channel that is ignored, or is too large
+	longPause  = 5 * time.Minute // between later tries of a channel that has always been ignored, or is too large
 	healthyAge = time.Minute     // a channel that has been live this long is repaired without a back-off
 )
 
@@ -132,7 +132,7 @@ func (f *Feed) retrySubscribe(c *channelCopy, cause error) {
 	s, pause := c.sub, max(c.nextPause(), time.Second)
 	c.failedSubscribes++
 	if c.failedSubscribes >= maxTries {
-		if errors.Is(cause, ws.ErrUnanswered) || errors.Is(cause, ws.ErrTooLarge) {
+		if errors.Is(cause, ws.ErrUnanswered) && c.liveAt.IsZero() || errors.Is(cause, ws.ErrTooLarge) {
 			pause = max(pause, longPause)
 		}
 		if !s.receiving() && s.currentStatus().State != Failed {

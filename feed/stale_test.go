@@ -384,3 +384,17 @@ func TestResubscribeRefusesASnapshotThatWasAlreadyOnItsWay(t *testing.T) {
 		assert.Len(t, first.Rows, 1)
 	})
 }
+
+func TestAChannelThatHasBeenLiveIsNotLeftForMinutesAfterSubscribesGoUnanswered(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		orders := r.Orders(account)
+		r.untilLive(1, time.Second)
+		healthy := time.Now().Add(50 * time.Second)
+		r.venue.Intercept(func(req sim.Request) sim.Fault {
+			return sim.Fault{Ignore: req.Kind == sim.Subscribe && req.At.Before(healthy)}
+		})
+		r.venue.CutSockets()
+		pass(time.Until(healthy))
+		r.untilState(orders, feed.Live, 30*time.Second)
+	})
+}
