@@ -52,6 +52,7 @@ type Action struct {
 	targets  []*Order // those that it modifies or cancels
 	job      *job     // until the send has its result
 	attempts []*attempt
+	round    int    // 1 for the first send towards its goal, and more for a repeat
 	decided  serial // since when no attempt has been able to reach the sequencer; zero while one can
 
 	// Of a cancel-all, with those that it repeats:

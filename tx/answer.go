@@ -63,7 +63,7 @@ func answerOf(err error, skipped bool) nonce.Answer {
 
 // answered takes in the answer to one of the key's flights.
 func (k *key) answered(f *flight, answer nonce.Answer, err error) {
-	now, wasSearching := time.Now(), k.searching()
+	now, wasSearching, role := time.Now(), k.searching(), f.jobs[0].role
 	k.nonces.Answer(f.send, answer)
 	switch {
 	case answer == nonce.Yes:
@@ -81,8 +81,8 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 		k.pause.try(now, tick, time.Second)
 		// Trying costs little or nothing, and must not slow what follows once it works again.
 		k.pause.tries, k.reads.tries, k.guesses, k.fillers = min(k.pause.tries, 2), min(k.reads.tries, 4), backoff{}, backoff{}
-	case answer == nonce.Silence && f.jobs[0].role.cancels(): // however long that lasts, the next must follow soon
-		k.guesses.tries = min(k.guesses.tries, 6)
+	case answer == nonce.Silence && role.cancels(), answer == nonce.WrongNonce && role != roleFiller:
+		k.guesses.tries = min(k.guesses.tries, quickGuesses) // however long that lasts, the next must follow soon
 	case errors.Is(err, model.ErrThrottled): // it says nothing of the guess, and the budget spaces out the next
 		k.guesses = backoff{}
 	case answer == nonce.No && wrongKey(err):

@@ -25,6 +25,7 @@ type attempt struct {
 	due           time.Time // when news of it is overdue; zero until it is answered
 	lookups       backoff
 	notFound      time.Time // when a look-up last did not find it
+	doubts        int       // how often, since it expired, a look-up has not found its [witness] either
 }
 
 func (at *attempt) overdue(now time.Time) bool { return !at.due.IsZero() && !now.Before(at.due) }
@@ -37,8 +38,12 @@ func (at *attempt) absent() bool { return at.notFound.Sub(at.due) > readLag }
 // is queued behind a dropped transaction, so a later one that left before this was due shows nothing.
 func (at *attempt) laterAccepted() bool {
 	later := at.key.accepted
-	return later != nil && later.Fate != nonce.Lost && later.Nonce >= at.Nonce && later.serial > at.serial &&
-		(at.Fate != nonce.Accepted || at.overdue(later.signed))
+	return at.before(later) && later.Fate != nonce.Lost && (at.Fate != nonce.Accepted || at.overdue(later.signed))
+}
+
+// before reports whether there is a later attempt on the key, and the sequencer cannot take this one after it.
+func (at *attempt) before(later *attempt) bool {
+	return later != nil && later.Nonce >= at.Nonce && later.serial > at.serial
 }
 
 // mayLand reports whether the attempt may be executed after something that is sent now.

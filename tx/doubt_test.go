@@ -362,3 +362,45 @@ func TestACancelAllThatFailsUnclearlyStillTakesAnOrderThatComesToLight(t *testin
 		require.Empty(t, d.venue.OpenOrders(account))
 	})
 }
+
+func TestLookUpsThatTrailPastAnOrdersExpiryDoNotProveItDropped(t *testing.T) {
+	for _, fault := range []sim.Fault{{Status: http.StatusBadGateway, Apply: true}, {}} {
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			d.rest(d.bid())
+			d.faultOnce(noSocket, fault)
+			d.venue.CutSockets()
+			d.venue.SetLookupLag(8 * time.Minute)
+			time.Sleep(time.Second)
+			o, _ := d.Place(d.ctx, tx.Market(d.eth, model.Buy, lot, dec("2600")))
+			final, err := o.Wait(d.within(10 * time.Minute))
+			require.NoError(t, err)
+			require.Equal(t, model.OrderFilled, final.Status)
+		})
+	}
+}
+
+func TestAFirstOrderThatTheVenueDropsIsProvedDropped(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+		_, err := d.place(d.bid()).Wait(d.within(2 * time.Minute))
+		require.ErrorIs(t, err, tx.ErrDropped)
+	})
+}
+
+func TestAnOrderIsProvedDroppedThoughTheKeysLastSendWasDroppedToo(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		resting := d.rest(d.bid())
+		d.faultOnce(noSocket, sim.Fault{Status: http.StatusBadGateway})
+		d.venue.CutSockets()
+		time.Sleep(time.Second)
+		o, err := d.Place(d.ctx, tx.Market(d.eth, model.Buy, lot, dec("2600")))
+		require.ErrorIs(t, err, model.ErrUnknown)
+		time.Sleep(time.Minute)
+		d.faultOnce(noSocket, sim.Fault{Drop: true})
+		_, err = d.Modify(d.ctx, tx.Modify(resting, lot, dec("1999")))
+		require.NoError(t, err)
+
+		_, err = o.Wait(d.within(9 * time.Minute))
+		require.ErrorIs(t, err, tx.ErrDropped)
+	})
+}

@@ -62,7 +62,7 @@ func newFlight(c choice, jobs []*job, permit budget.Permit) *flight {
 		f.send = k.nonces.Take(n, t.streams.txs.current())
 	} else {
 		f.send = k.nonces.Guess(venueNow.UnixMilli(), t.streams.txs.current())
-		k.guesses.try(now, 20*time.Millisecond, time.Second)
+		k.spaceGuesses(now)
 	}
 	f.volume, f.attempts, f.txs = t.cfg.Budget.ClaimVolume(volume, f.batch()), make([]attempt, n), make([]sign.Tx, 0, n)
 	for _, j := range jobs {
@@ -107,6 +107,7 @@ func (a *Action) leave(at *attempt) {
 	}
 	if repeats != nil && a.job.tries == 1 {
 		repeats.try(at.signed, tick, 2*time.Second)
+		a.round = repeats.tries
 	}
 }
 

@@ -38,7 +38,8 @@ type key struct {
 	signing  bool // a sender is signing and writing with it
 	reserved bool // within one call of choose, for a job that waits for it
 
-	health signerHealth
+	health  signerHealth
+	witness witness
 	search
 }
 

@@ -143,7 +143,7 @@ func (l *link) done(f *flight, err error) {
 	case errors.Is(err, model.ErrNotSent) && f.socketDied():
 		l.drop(f.socket)
 	}
-	if f.socket != nil && f.socket == l.socket && f.jobs[0].lane.urgent() && faultOfWay(err) && !l.avoidsSocket() {
+	if f.socket != nil && f.socket == l.socket && f.jobs[0].lane.urgent() && (faultOfWay(err) || f.inVain(err)) && !l.avoidsSocket() {
 		l.avoidUntil = time.Now().Add(slowFor)
 	}
 }
@@ -152,6 +152,13 @@ func (l *link) done(f *flight, err error) {
 func faultOfWay(err error) bool {
 	_, answered := errors.AsType[*model.Error](err)
 	return answered && (unexplained(err) || isAny(err, model.ErrUnknown, model.ErrBadToken, model.ErrRestricted))
+}
+
+// inVain reports whether the flight repeats what has come to nothing several times, as when the venue accepts a
+// cancel and then drops it. Throttles do not count, since both ways share the limit.
+func (f *flight) inVain(err error) bool {
+	j := f.jobs[0]
+	return !errors.Is(err, model.ErrThrottled) && (j.tries >= missRun || backlogged(err) && j.tries > 2 || j.role.cancels() && j.actions[0].round > 1)
 }
 
 // converge deals with the flights whose answers are late. It gives up on the oldest, and queues the

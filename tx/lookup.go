@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/internal/nonce"
@@ -65,7 +66,8 @@ func (r *reconciler) askTx(ctx context.Context, now time.Time) { _ = r.lookUp(ct
 func (at *attempt) worthLookingUp(now time.Time) bool {
 	latest := at.action.latest()
 	outdone := at != latest && latest.Fate.Taken() && !latest.absent()
-	return at.Fate != nonce.Refused && at.overdue(now) && at.lookups.due(now) && !outdone
+	repeating := at.Fate == nonce.Disputed && at.action.role.cancels() && at.action.job != nil // the next try will tell
+	return at.Fate != nonce.Refused && at.overdue(now) && at.lookups.due(now) && !outdone && !repeating
 }
 
 // lookUp asks by its hash for the transaction that has waited longest, of those that pass a test.
@@ -90,11 +92,8 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 	r.spaceOut(&at.lookups, now)
 	limit := t.cfg.Lifetime + readLag
 	expired := now.Sub(at.signed) > limit && t.clock.Now().Sub(at.signedByVenue) > limit
-	var tx model.Tx
-	err := r.read(ctx, consts.Tx, func(ctx context.Context) (err error) {
-		tx, err = t.cfg.REST.Tx(ctx, at.hash.String())
-		return err
-	})
+	caughtUp := at.before(at.key.witness.found) || at.key.revoked || at.action.role == roleFiller
+	tx, err := r.readTx(ctx, at)
 	switch a := at.action; {
 	case at.Fate.Final():
 	case err == nil && parseHash(tx.Hash) == at.hash:
@@ -112,14 +111,76 @@ func (r *reconciler) lookUp(ctx context.Context, now time.Time, test func(*Actio
 		if at.absent() && at.laterExecuted() {
 			at.lookups.next = at.signed.Add(limit + tick)
 		}
-	case at.Fate == nonce.Accepted && !t.orders.venueReports:
+	case at.Fate == nonce.Accepted && !t.orders.venueReports, at.doubts >= maxDoubts:
 		at.forget()
 		a.conclude(ErrUntracked)
+	case !caughtUp:
+		at.notFound = now
+		r.askWitness(ctx, at, now)
 	default:
 		at.key.nonces.Exclude(at.Ticket)
 		at.key.review()
 	}
 	return err
+}
+
+func (r *reconciler) readTx(ctx context.Context, at *attempt) (tx model.Tx, err error) {
+	err = r.read(ctx, consts.Tx, func(ctx context.Context) (err error) {
+		tx, err = r.t.cfg.REST.Tx(ctx, at.hash.String())
+		return err
+	})
+	return tx, err
+}
+
+// maxDoubts is how often a witness may be missing too, about ten minutes' worth, before an attempt is given up.
+const maxDoubts = 20
+
+// witness is how a key shows that look-ups have caught up. They can trail by any time, so one that finds
+// nothing is proof only after another has found a later transaction on the key.
+type witness struct{ sought, found *attempt }
+
+// witnessWait is how long look-ups have to show a witness, before a newer one takes its place.
+const witnessWait = 2 * readLag
+
+// lacksWitness reports whether the attempt's witness is missing and the key has sent no newer one. The
+// venue may have dropped the witness too.
+func (at *attempt) lacksWitness(now time.Time) bool {
+	k := at.key
+	missing := at.doubts > 0 && !at.action.done && !at.before(k.witness.found)
+	return missing && (k.accepted == nil || now.Sub(k.accepted.signed) > witnessWait)
+}
+
+// askWitness looks up a transaction that came after an attempt. It keeps to one for a while, since the
+// newest of a busy key would always be too new.
+func (r *reconciler) askWitness(ctx context.Context, at *attempt, now time.Time) {
+	w := &at.key.witness
+	if !at.before(w.sought) || now.Sub(w.sought.signed) > witnessWait {
+		w.sought = at.key.accepted
+	}
+	later := w.sought
+	if !at.before(later) {
+		r.askNonce(ctx, at)
+		return
+	}
+	switch _, err := r.readTx(ctx, later); {
+	case err == nil:
+		w.found, at.lookups = later, backoff{}
+	case errors.Is(err, model.ErrNotFound):
+		at.doubts++
+	}
+}
+
+// askNonce stands in for a witness on a key that gets nothing through: an expired attempt whose nonce is
+// still free was never executed.
+func (r *reconciler) askNonce(ctx context.Context, at *attempt) {
+	switch next, err := at.key.readNonce(ctx, budget.Order); {
+	case err != nil || at.Fate.Final():
+	case next <= at.Nonce:
+		at.key.nonces.Exclude(at.Ticket)
+		at.key.review()
+	default:
+		at.doubts++
+	}
 }
 
 // askQuota reads the volume quota when the replies to sends have not kept it up to date.

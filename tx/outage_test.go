@@ -268,12 +268,7 @@ func TestCancelsTurnToHTTPWhileOnlyTheSocketFailsThem(t *testing.T) {
 				t.Run(fmt.Sprint(name, " ", code, " ", nameless), func(t *testing.T) {
 					trade(t, setup{}, func(t *testing.T, d *desk) {
 						o := d.rest(d.bid())
-						d.venue.Intercept(func(r sim.Request) sim.Fault {
-							if r.Kind == sim.Send && r.Socket != 0 {
-								return sim.Fault{Code: int(code), OmitID: nameless}
-							}
-							return sim.Fault{}
-						})
+						d.failSends(sim.Fault{Code: int(code), OmitID: nameless}, time.Now().Add(time.Hour), func(r sim.Request) bool { return r.Socket != 0 })
 						getOut(d, o)
 						time.Sleep(3 * time.Second)
 						require.Empty(t, d.venue.OpenOrders(account))
@@ -339,18 +334,52 @@ func TestCancelsThatFailTogetherDoNotSpendTheMinute(t *testing.T) {
 			const outage = 43 * time.Second
 			orders := []*tx.Order{d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid()), d.rest(d.bid())}
 			time.Sleep(time.Minute)
-			healthy := time.Now().Add(outage)
-			d.venue.Intercept(func(r sim.Request) sim.Fault {
-				if r.Kind == sim.Send && r.At.Before(healthy) {
-					return fault
-				}
-				return sim.Fault{}
-			})
+			d.failSends(fault, time.Now().Add(outage), func(sim.Request) bool { return true })
 			for _, o := range orders {
 				d.startCancel(o)
 			}
 			time.Sleep(outage + 3*time.Second + 6*latency)
 			require.Empty(t, d.venue.OpenOrders(account))
 		})
+	}
+}
+
+// failSends gives a fault to the sends that pass a test, until a time.
+func (d *desk) failSends(fault sim.Fault, until time.Time, test func(sim.Request) bool) {
+	d.venue.Intercept(func(r sim.Request) sim.Fault {
+		if r.Kind == sim.Send && r.At.Before(until) && test(r) {
+			return fault
+		}
+		return sim.Fault{}
+	})
+}
+
+func TestCancelsGetOutSoonAfterALongRunOfWrongNonces(t *testing.T) {
+	for tier, soon := range map[sim.Tier]time.Duration{sim.Standard: 15 * time.Second, sim.Premium: 7 * time.Second} {
+		for name, getOut := range waysOut {
+			for _, outage := range []time.Duration{40 * time.Second, 100 * time.Second, 250 * time.Second} {
+				trade(t, setup{tier: tier}, func(t *testing.T, d *desk) {
+					o := d.rest(d.bid())
+					d.failSends(sim.Fault{Code: int(consts.CodeBadNonce)}, time.Now().Add(outage), func(sim.Request) bool { return true })
+					getOut(d, o)
+					time.Sleep(outage + soon)
+					require.Empty(t, d.venue.OpenOrders(account), "%s on %v after %v", name, tier, outage)
+				})
+			}
+		}
+	}
+}
+
+func TestCancelsThatTheSocketKeepsLosingTryHTTP(t *testing.T) {
+	for _, fault := range []sim.Fault{{Drop: true}, {Code: int(consts.CodeBadNonce)}, {Code: int(consts.CodeTooManyPending)}} {
+		for name, getOut := range waysOut {
+			trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+				o := d.rest(d.bid())
+				d.failSends(fault, time.Now().Add(time.Hour), func(r sim.Request) bool { return r.Socket != 0 })
+				getOut(d, o)
+				time.Sleep(6 * time.Second)
+				require.Empty(t, d.venue.OpenOrders(account), "%s after %+v", name, fault)
+			})
+		}
 	}
 }

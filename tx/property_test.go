@@ -238,7 +238,8 @@ func (l *ledger) check(t *testing.T) {
 		got, err := p.order.Wait(l.within(0))
 		switch {
 		case !exists:
-			require.True(t, errors.Is(err, tx.ErrDropped) || errors.Is(err, tx.ErrFailed) || didNothing(err), "order %d: %v", index, err)
+			require.True(t, errors.Is(err, tx.ErrDropped) || errors.Is(err, tx.ErrFailed) || didNothing(err),
+				"order %d: %v\n%s", index, err, l.history(sim.Order{ClientIndex: index, Index: index}))
 			continue
 		case want.Live():
 			require.ErrorIs(t, err, context.DeadlineExceeded, "order %d", index)

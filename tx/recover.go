@@ -29,6 +29,18 @@ type search struct {
 	lastRead   int64     // the highest nonce that a halt has read
 }
 
+// quickGuesses is how many guesses may follow one another faster than a minute of 40 sends could keep up.
+const quickGuesses = 12
+
+// spaceGuesses notes a guess, and spaces out the next.
+func (k *key) spaceGuesses(now time.Time) {
+	most := time.Second
+	if k.guesses.tries >= quickGuesses && !k.t.cfg.Budget.Tier().HighVolume() {
+		most = missGap
+	}
+	k.guesses.try(now, 20*time.Millisecond, most)
+}
+
 // converge gets a key that has stopped going again, and finds out about the attempts of which there is no news.
 func (k *key) converge(now time.Time) {
 	t := k.t
@@ -93,8 +105,11 @@ func (at *attempt) fillerLane(now time.Time) lane {
 	unseen := !t.streams.txs.wouldShow(at)
 	unwanted := slices.ContainsFunc(a.orders, func(o *Order) bool { return o.goal == goalCancel })
 	switch {
+	case at.lacksWitness(now):
+		return orderLane
 	case at.laterAccepted() || at.laterExecuted() || at.Fate == nonce.Refused && a.job == nil:
 		return lanes
+	case at.Fate == nonce.Accepted && at.absent() && !a.done && a.role != roleFiller:
 	case at.Fate == nonce.Accepted: // it has most likely been executed, so it must matter
 		// An immediate order gets no cancel, so nothing else would tell a halt that the venue has dropped it.
 		matters := a.role.cancels() || a == t.deadMan.send || unwanted && a.orders[0].immediate && t.halt.underWay()
