@@ -28,6 +28,7 @@ const (
 	mintPatience = time.Second                     // before the next key is asked too
 	mintRetry    = 30 * time.Second                // before a mint that has not returned is called again
 	syncInterval = 30 * time.Second                // a revoked key must not cost a read for every refused subscribe
+	syncPatience = 5 * time.Second                 // a full budget must not hold up the new token
 )
 
 // clockKey is how a [Client] gives its clock to [RenewTokens], which is made before the client is.
@@ -55,6 +56,7 @@ type renewer struct {
 	clock  *clock.Clock
 	token  string
 	minted time.Time
+	former string // the token that the same key gave before, if it was replaced only for its age
 
 	calledAt []time.Time // by mint; zero once its result has been taken
 	results  chan minting
@@ -82,9 +84,9 @@ func (r *renewer) get(ctx context.Context, refused string) (string, error) {
 	age := now.Sub(r.minted).Abs()
 	switch {
 	case r.token == "":
-	case r.token == refused:
+	case refused != "" && (refused == r.token || refused == r.former):
 		r.token = ""
-		if age < tokenReuse { // neither its age nor a jump of the clock is to blame
+		if age < 2*tokenReuse { // neither its age nor a jump of the clock is to blame
 			r.key = (r.key + 1) % len(r.mints)
 		}
 	case age < tokenReuse:
@@ -120,6 +122,10 @@ func (r *renewer) mint(ctx context.Context, now time.Time) (failure error) {
 		case m := <-r.results:
 			r.calledAt[m.key], failure = time.Time{}, cmp.Or(failure, m.err)
 			if m.err == nil && m.token != "" && now.Sub(m.at).Abs() < tokenReuse { // it may be left from an earlier call
+				r.former = ""
+				if m.key == r.key && now.Sub(r.minted).Abs() < 2*tokenReuse {
+					r.former = r.token
+				}
 				r.key, r.token, r.minted = m.key, m.token, m.at
 				return nil
 			}
@@ -144,11 +150,14 @@ func (r *renewer) call(key int, now time.Time) {
 // before it replaces a refused token it reads the venue's clock, which may have jumped.
 func (c *Client) Token(ctx context.Context, refused string) (string, error) {
 	token, err := c.currentToken(ctx, "")
-	if err != nil || refused == "" || token != refused {
+	if err != nil || refused == "" {
 		return token, err
 	}
-	if last := c.synced.Load(); (last == nil || time.Since(*last) >= syncInterval) && c.synced.CompareAndSwap(last, new(time.Now())) {
-		_ = c.SyncClock(budget.WithPriority(ctx, budget.Order)) // a fresh token is worth a try either way
+	last := c.synced.Load()
+	if token == refused && (last == nil || time.Since(*last) >= syncInterval) && c.synced.CompareAndSwap(last, new(time.Now())) {
+		brief, cancel := context.WithTimeout(budget.WithPriority(ctx, budget.Order), syncPatience)
+		defer cancel()
+		_ = c.SyncClock(brief) // a fresh token is worth a try either way
 	}
 	return c.currentToken(ctx, refused)
 }

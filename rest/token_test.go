@@ -147,3 +147,37 @@ func TestATokenThatCameTooLateIsNotUsedHoursLater(t *testing.T) {
 		require.Equal(t, fmt.Sprint(time.Now().Add(7*time.Hour).Unix()), token)
 	})
 }
+
+func TestARefusalThatComesAsATokenIsRenewedStillMovesToTheNextKey(t *testing.T) {
+	for _, renewed := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			tokens := rest.RenewTokens(
+				func(deadline time.Time) (string, error) { return fmt.Sprint("revoked ", deadline), nil },
+				func(time.Time) (string, error) { return "good", nil },
+			)
+			refused, err := tokens(t.Context(), "")
+			require.NoError(t, err)
+			time.Sleep(10 * time.Minute)
+			if renewed {
+				_, err = tokens(t.Context(), "")
+				require.NoError(t, err)
+			}
+			token, err := tokens(t.Context(), refused)
+			require.NoError(t, err)
+			require.Equal(t, "good", token)
+		})
+	}
+}
+
+func TestASlowReadOfTheClockDoesNotHoldUpANewToken(t *testing.T) {
+	simulate(t, lightertest.Config{}, func(t *testing.T, r *rig) {
+		refused, err := r.Token(t.Context(), "")
+		require.NoError(t, err)
+		r.venue.FailNext(lightertest.Read, 1, lightertest.Fault{Delay: 9 * time.Second})
+		began := time.Now()
+		token, err := r.Token(t.Context(), refused)
+		require.NoError(t, err)
+		require.NotEqual(t, refused, token)
+		require.LessOrEqual(t, time.Since(began), 5*time.Second)
+	})
+}
