@@ -386,7 +386,7 @@ func TestResubscribeRefusesASnapshotThatWasAlreadyOnItsWay(t *testing.T) {
 }
 
 func TestAChannelThatHasBeenLiveIsNotLeftForMinutesAfterSubscribesGoUnanswered(t *testing.T) {
-	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+	run(t, sim.Config{}, func(_ *testing.T, r *rig) {
 		orders := r.Orders(account)
 		r.untilLive(1, time.Second)
 		healthy := time.Now().Add(50 * time.Second)
