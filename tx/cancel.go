@@ -166,13 +166,19 @@ func (o *Order) awaitsCancel(now time.Time) bool {
 	switch {
 	case !at.Fate.Taken(), at.Fate == nonce.Presumed && t.halt.underWay() && t.streams.txs.live(): // a second is the quickest proof
 		return false
-	case !o.arrived() && t.streams.txs.live() && at.signed.Before(t.streams.txs.since) && at.overdue(now):
+	case o.placingInDoubt() && t.streams.txs.live() && at.signed.Before(t.streams.txs.since) && at.overdue(now):
 		return false // the stream opened too late to show this one, and an order that was never placed has no other proof
 	case !o.precedes(at):
 		return o.placed.sending() // it is not yet plain where the order stands
 	}
 	shownOpen := o.phase == life.Live && (t.streams.orders.live() || at.overdue(o.heard))
 	return !at.lost(now) && (!at.overdue(now) || !shownOpen)
+}
+
+// placingInDoubt reports whether it is worth a cancel to learn if the order was ever placed. One that the venue
+// accepted is almost always in its history, so that is read first unless a halt is waiting.
+func (o *Order) placingInDoubt() bool {
+	return !o.arrived() && (o.placed.count(nonce.Accepted, nonce.Presumed) == 0 || o.searched > 0 || o.t.halt.underWay())
 }
 
 // precedes reports whether the sequencer has had the order before an attempt, or never will have it.

@@ -383,3 +383,28 @@ func TestCancelsThatTheSocketKeepsLosingTryHTTP(t *testing.T) {
 		}
 	}
 }
+
+func TestCancelsFromBeforeTheStreamsOpenedAreNotRepeated(t *testing.T) {
+	var open atomic.Bool
+	hook := func(r sim.Request) sim.Fault {
+		return sim.Fault{Ignore: r.Kind == sim.Subscribe && !open.Load()}
+	}
+	trade(t, setup{hook: hook}, func(t *testing.T, d *desk) {
+		var orders []*tx.Order
+		for range 6 {
+			o := d.place(d.bid())
+			_, err := d.Cancel(d.ctx, o)
+			require.NoError(t, err)
+			orders = append(orders, o)
+		}
+		d.spend(budget.Order)
+		open.Store(true)
+		time.Sleep(30 * time.Second)
+		require.Len(t, d.sent(), 2*len(orders), "the reserve is for cancels of orders that may be open")
+		for _, o := range orders {
+			final, err := o.Wait(d.within(time.Minute))
+			require.NoError(t, err)
+			require.Equal(t, model.OrderCanceled, final.Status)
+		}
+	})
+}
