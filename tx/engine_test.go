@@ -210,3 +210,17 @@ func TestCloseNamesAnEntryThatABatchHasOnlyCutDown(t *testing.T) {
 		require.Equal(t, []*tx.Order{entry}, unsent.Orders)
 	})
 }
+
+func TestTheCancelOfATrimmedEntryDoesNotWaitForABatchThatWouldTrimItAgain(t *testing.T) {
+	trade(t, setup{venue: sim.Config{Latency: 20 * time.Millisecond, SequencerDelay: 20 * time.Millisecond}}, func(t *testing.T, d *desk) {
+		entry, _ := d.bracket()
+		time.Sleep(time.Second)
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Delay: 50 * time.Millisecond})
+		d.startCancel(entry)
+		time.Sleep(10 * time.Millisecond)
+		d.spend(budget.Order)
+		start(func() ([]*tx.Action, error) { return d.Batch(d.ctx, tx.Cancel(entry), d.bid().Within(2*time.Minute)) })
+		time.Sleep(3 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+	})
+}

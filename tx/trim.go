@@ -47,14 +47,14 @@ func (o *Order) sendTrim() {
 
 // trimLost reports whether the order's trim has to be sent again before a cancel may follow it.
 func (o *Order) trimLost(now time.Time) bool {
-	if o.trim == nil || !o.needsTrim() || o.trimmed() {
+	if o.trim == nil || !o.needsTrim() {
 		return false
 	}
 	if o.trim.sending() { // a caller's batch is not repeated, and may wait long for room
 		return o.trim.job.batch && !o.trim.onItsWay(now)
 	}
 	at := o.trim.latest()
-	return at != nil && at.lost(now)
+	return !o.trimmed() && at != nil && at.lost(now)
 }
 
 func (o *Order) trimmed() bool {
