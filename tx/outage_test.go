@@ -408,3 +408,16 @@ func TestCancelsFromBeforeTheStreamsOpenedAreNotRepeated(t *testing.T) {
 		}
 	})
 }
+
+func TestADroppedCancelIsRepeatedThoughTheStreamsHaveNeverOpened(t *testing.T) {
+	trade(t, setup{hook: noSocket}, func(t *testing.T, d *desk) {
+		for _, fault := range []sim.Fault{{}, {}, {}, {Drop: true}} { // the first ones use up the allowance of reads
+			o := d.place(d.bid())
+			d.faultOnce(noSocket, fault)
+			_, err := d.Cancel(d.ctx, o)
+			require.NoError(t, err)
+			time.Sleep(3 * time.Second)
+			require.Empty(t, d.venue.OpenOrders(account))
+		}
+	})
+}

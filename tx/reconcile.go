@@ -123,14 +123,26 @@ func (r *reconciler) confirmCancels(now time.Time) {
 }
 
 // awaitsList reports whether only a list can show if the venue has dropped an order's cancel: that was
-// accepted, news of it is overdue, and the open orders have not been listed since. Where the order stream has
-// never opened, the venue may have none, and each cancel would draw a list. There the allowance has to do.
+// accepted, news of it is overdue, and the open orders have not been listed since.
 func (r *reconciler) awaitsList(o *Order) bool {
-	if !o.cancel.overdue(time.Now()) || !o.phase.AtRisk() || r.t.streams.orders.epoch == 0 || r.lacks(consts.AccountActiveOrders) {
+	if !o.cancel.overdue(time.Now()) || !o.phase.AtRisk() || r.lacks(consts.AccountActiveOrders) {
 		return false
 	}
 	at := o.cancel.latest()
-	return at.Fate.Taken() && r.listedAt.Before(at.due) && (r.triedAt.Before(at.due) || time.Since(r.triedAt) > time.Second)
+	return at.Fate.Taken() && r.listedAt.Before(at.due) && (r.triedAt.Before(at.due) || time.Since(r.triedAt) > time.Second) && r.affordsList()
+}
+
+// affordsList limits those lists where the order stream has never opened. The venue may have none, and each cancel
+// would draw a list, so the allowance has to do. Standard's is small: while a lack of sockets could be the cause,
+// a list may also take room that orders leave unused.
+func (r *reconciler) affordsList() bool {
+	const third = 12 // of Standard's 36 orders
+	t := r.t
+	if t.streams.orders.epoch != 0 {
+		return true
+	}
+	spare, _ := t.cfg.Budget.Headroom()
+	return t.cfg.Budget.Tier() == consts.Standard && t.link.via() == budget.HTTP && spare >= third
 }
 
 // listAfterCancels checks any number of cancels with one read. It leaves the reserves alone.
