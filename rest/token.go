@@ -25,6 +25,7 @@ type MintFunc = func(deadline time.Time) (string, error)
 const (
 	tokenLife    = consts.MaxTokenLife - time.Hour // the hour allows for a clock ahead of the venue's
 	tokenReuse   = 10 * time.Minute                // short, since a subscription outlives the call that got its token
+	tokenRecent  = 2 * tokenReuse                  // until this age, a refusal is blamed on the token's key
 	mintPatience = time.Second                     // before the next key is asked too
 	mintRetry    = 30 * time.Second                // before a mint that has not returned is called again
 	syncInterval = 30 * time.Second                // a revoked key must not cost a read for every refused subscribe
@@ -86,7 +87,7 @@ func (r *renewer) get(ctx context.Context, refused string) (string, error) {
 	case r.token == "":
 	case refused != "" && (refused == r.token || refused == r.former):
 		r.token = ""
-		if age < 2*tokenReuse { // neither its age nor a jump of the clock is to blame
+		if age < tokenRecent { // neither its age nor a jump of the clock is to blame
 			r.key = (r.key + 1) % len(r.mints)
 		}
 	case age < tokenReuse:
@@ -123,7 +124,7 @@ func (r *renewer) mint(ctx context.Context, now time.Time) (failure error) {
 			r.calledAt[m.key], failure = time.Time{}, cmp.Or(failure, m.err)
 			if m.err == nil && m.token != "" && now.Sub(m.at).Abs() < tokenReuse { // it may be left from an earlier call
 				r.former = ""
-				if m.key == r.key && now.Sub(r.minted).Abs() < 2*tokenReuse {
+				if m.key == r.key && now.Sub(r.minted).Abs() < tokenRecent {
 					r.former = r.token
 				}
 				r.key, r.token, r.minted = m.key, m.token, m.at

@@ -93,6 +93,12 @@ func (at *attempt) report(tx *model.Tx, e nonce.Epoch) {
 	k.review()
 }
 
+// exclude takes in proof that the attempt was never executed, and never will be.
+func (at *attempt) exclude() {
+	at.key.nonces.Exclude(at.Ticket)
+	at.key.review()
+}
+
 // forget stops following the attempt.
 func (at *attempt) forget() {
 	at.key.nonces.Forget(at.Ticket)

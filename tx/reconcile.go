@@ -71,9 +71,17 @@ func (r *reconciler) mayRead() bool {
 	if allowance, _ := r.pace(); allowance.Remaining() > 0 {
 		return true
 	}
-	spare, _ := r.t.cfg.Budget.Headroom()
 	txs := &r.t.streams.txs
-	return r.t.cfg.Budget.Tier() == consts.Standard && spare >= nearlyAll && txs.live() && txs.spoke
+	return txs.live() && txs.spoke && r.standardHasRoom(nearlyAll)
+}
+
+// standardHasRoom reports whether the tier is Standard, and its minute has room for so many orders.
+func (r *reconciler) standardHasRoom(orders int) bool {
+	if r.t.cfg.Budget.Tier() != consts.Standard {
+		return false
+	}
+	spare, _ := r.t.cfg.Budget.Headroom()
+	return spare >= orders
 }
 
 // Each question makes its reads, if there is a need.
@@ -137,12 +145,7 @@ func (r *reconciler) awaitsList(o *Order) bool {
 // a list may also take room that orders leave unused.
 func (r *reconciler) affordsList() bool {
 	const third = 12 // of Standard's 36 orders
-	t := r.t
-	if t.streams.orders.epoch != 0 {
-		return true
-	}
-	spare, _ := t.cfg.Budget.Headroom()
-	return t.cfg.Budget.Tier() == consts.Standard && t.link.via() == budget.HTTP && spare >= third
+	return r.t.streams.orders.epoch != 0 || r.t.link.via() == budget.HTTP && r.standardHasRoom(third)
 }
 
 // listAfterCancels checks any number of cancels with one read. It leaves the reserves alone.

@@ -109,7 +109,7 @@ func (at *attempt) fillerLane(now time.Time) lane {
 		return orderLane
 	case at.laterAccepted() || at.laterExecuted() || at.Fate == nonce.Refused && a.job == nil:
 		return lanes
-	case at.Fate == nonce.Accepted && at.absent() && !a.done && a.role != roleFiller:
+	case at.Fate == nonce.Accepted && at.absent() && !a.done && a.role != roleFiller: // it may have been dropped, so it needs one
 	case at.Fate == nonce.Accepted: // it has most likely been executed, so it must matter
 		// An immediate order gets no cancel, so nothing else would tell a halt that the venue has dropped it.
 		matters := a.role.cancels() || a == t.deadMan.send || unwanted && a.orders[0].immediate && t.halt.underWay()
