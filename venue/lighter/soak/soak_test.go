@@ -61,7 +61,7 @@ func TestMemoryStaysFlatThroughHoursOfFaults(t *testing.T) {
 	if testing.Short() {
 		t.Skip("takes minutes under the race detector")
 	}
-	soak(t, 2, 8*time.Hour, true, new(tally)) // a busy account, whose histories fill sooner
+	soak(t, 2, 12*time.Hour, true, new(tally)) // a busy account, whose histories have filled well before half time
 }
 
 // defaultSeeds is a quarter of them in a short run, since each takes seconds under the race detector.
