@@ -253,7 +253,7 @@ func (w *world) fingerprint() string {
 		}
 	}
 	s := w.key
-	put(int64(s.state), s.next, s.accepted, s.executed, s.high, s.lost, s.wrong, s.wrongBefore, s.skipTo, bit(s.noSkip), int64(len(s.guesses)))
+	put(int64(s.state), s.next, s.accepted, s.executed, s.high, s.lost, s.wrong, s.wrongBefore, s.skipTo, bit(s.noSkip), int64(s.vainSkips), int64(len(s.guesses)))
 	put(s.guesses...)
 	put(int64(w.faults), w.next, w.executed, bit(w.rivalled), int64(len(w.queue)), int64(len(w.stream)), int64(len(w.messages)))
 	for _, c := range w.calls {

@@ -51,9 +51,10 @@ type Sequence[T any] struct {
 
 	wrongBefore int64 // that of the round before
 
-	skipTo  int64 // the next send must start no lower, lest one with skip-nonce be executed after it
-	noSkip  bool  // the venue refused the latest skip
-	guesses []int64
+	skipTo    int64 // the next send must start no lower, lest one with skip-nonce be executed after it
+	noSkip    bool  // the venue refused the latest skip
+	vainSkips int   // how many in a row it has refused that were no guesses
+	guesses   []int64
 
 	open    []*Ticket[T] // those whose fate is not final, oldest first
 	changed []*Ticket[T]
@@ -147,15 +148,25 @@ func (s *Sequence[T]) issue(nonce int64, skip bool, n int, e Epoch) *Send[T] {
 	s.high = max(s.high, send.end())
 	if skip {
 		s.skipTo = send.end()
+		for _, t := range s.open { // a skip hides a gap, and may be taken with no word of that
+			s.apply(t, doubt)
+		}
 	}
 	return send
 }
 
-// SkipAhead has the next send pass every nonce that was ever handed out, and start no lower than least, if
-// the venue allows skips.
+// SkipAhead has the next send pass every nonce that was ever handed out, and start no lower than least. At a
+// venue that keeps refusing that, the count cannot reach what was lost far ahead of it, so that is given up.
 func (s *Sequence[T]) SkipAhead(least int64) {
-	if !s.noSkip {
+	const tries, far = 3, 1 << 20
+	if s.vainSkips < tries {
 		s.skipTo = max(s.high, least)
+		return
+	}
+	for _, t := range s.open {
+		if t.Fate == Lost && t.Nonce > s.accepted+far {
+			s.apply(t, overtake)
+		}
 	}
 }
 
@@ -187,16 +198,15 @@ func (s *Sequence[T]) Answer(send *Send[T], a Answer) {
 // learnFrom applies what an acceptance says about the other tickets.
 func (s *Sequence[T]) learnFrom(send *Send[T]) {
 	first := send.first()
-	s.noSkip = s.noSkip && !first.Skip
-	if !send.reuses && !first.Skip {
+	if first.Skip {
+		s.noSkip, s.vainSkips = false, 0
+	}
+	if !send.reuses {
 		return
 	}
 	for _, t := range slices.Clone(s.open) {
-		switch before := t.send.answered != 0 && t.send.answered < send.taken; {
-		case before && first.Nonce <= t.Nonce:
+		if t.Answered() && t.send.answered < send.taken && first.Nonce <= t.Nonce {
 			s.apply(t, reuse)
-		case before && first.Skip: // which hides a gap
-			s.apply(t, doubt)
 		}
 	}
 }
@@ -214,8 +224,11 @@ func (s *Sequence[T]) step(send *Send[T], a Answer) {
 	case a != WrongNonce:
 	case s.state == Searching:
 		s.guesses = s.guesses[min(1, len(s.guesses)):]
+		if !first.Skip && first.Nonce == s.accepted { // so a read that is lower is to be believed
+			s.wrong = s.accepted
+		}
 	case first.Skip:
-		s.wrong = s.accepted
+		s.wrong, s.vainSkips = s.accepted, s.vainSkips+1
 	case s.wrong == none || first.Nonce < s.wrong:
 		s.wrong = first.Nonce
 	}

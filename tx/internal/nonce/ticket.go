@@ -73,6 +73,9 @@ type Ticket[T any] struct {
 	epoch Epoch // the stream's epoch in which it is known not to have been executed yet
 }
 
+// Answered reports whether the venue has replied to the transaction, which so is no longer on its way there.
+func (t *Ticket[T]) Answered() bool { return t.send.answered != 0 }
+
 // Send is one request: tickets with consecutive nonces, which the venue takes or refuses together.
 type Send[T any] struct {
 	Tickets []Ticket[T]
