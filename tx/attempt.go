@@ -26,6 +26,7 @@ type attempt struct {
 	lookups       backoff
 	notFound      time.Time // when a look-up last did not find it
 	doubts        int       // how often, since it expired, a look-up has not found its [witness] either
+	rival         *attempt  // of one for the switch: a stray that its execution does not rule out
 }
 
 func (at *attempt) overdue(now time.Time) bool { return !at.due.IsZero() && !now.Before(at.due) }
@@ -49,8 +50,12 @@ func (at *attempt) before(later *attempt) bool {
 // mayLand reports whether the attempt may be executed after something that is sent now.
 func (at *attempt) mayLand(now time.Time) bool {
 	landed := at.Fate == nonce.Accepted && at.overdue(now) || at.Fate == nonce.Disputed && at.overdue(now.Add(-newsWait))
-	expired := now.Sub(at.signed) > at.key.t.cfg.Lifetime+readLag
-	return at.Fate.MayExecute() && !at.key.revoked && !landed && !expired && !at.laterAccepted()
+	return at.viable(now) && !landed && !at.laterAccepted()
+}
+
+// viable reports whether the sequencer would still take the attempt.
+func (at *attempt) viable(now time.Time) bool {
+	return at.Fate.MayExecute() && !at.key.revoked && now.Sub(at.signed) <= at.key.t.cfg.Lifetime+readLag
 }
 
 // laterExecuted reports whether a higher nonce has been executed, so that only a look-up can say more.

@@ -206,8 +206,8 @@ func (d *deadMan) set(to time.Time) *Action {
 	}
 	if !to.IsZero() {
 		for _, old := range t.queue.barriers { // a repeat of an earlier clearing would undo it
-			if old.role == roleSwitch && old.sending() && old.job.tries > 0 {
-				old.job.abort(ErrSuperseded)
+			if old.role == roleSwitch && old.sending() {
+				old.job.neverRepeat(ErrSuperseded)
 			}
 		}
 		a.within = min(max(time.Until(to)-minSwitch, t.cfg.Deadline), switchSlack)
@@ -220,7 +220,7 @@ func (d *deadMan) set(to time.Time) *Action {
 // concluded takes in the outcome of a transaction for the switch.
 func (d *deadMan) concluded(a *Action) {
 	defer d.wake()
-	if a == d.send && a.err == nil {
+	if a == d.send && a.err == nil && a.latest().rival == nil { // otherwise it is sent again, on the rival's key
 		d.armed = d.sets
 		if !d.sets.IsZero() {
 			d.t.cfg.Budget.Volume().KeepFree(d.sets.Add(-d.after - switchLead))

@@ -17,7 +17,7 @@ var (
 	ErrQueueFull    = errors.New("the queue is full")
 	ErrExpired      = errors.New("it could not leave within its deadline")
 	ErrBecameCancel = errors.New("the order is being cancelled instead")
-	ErrSuperseded   = errors.New("superseded by a newer modify")
+	ErrSuperseded   = errors.New("superseded by a newer request")
 	ErrWithdrawn    = errors.New("withdrawn by a cancel")
 	ErrOrderDone    = errors.New("the order has ended")
 	ErrHalted       = errors.New("trading is halted")

@@ -102,6 +102,11 @@ func (a *Action) leave(at *attempt) {
 		repeats = &a.repeats
 	case roleSwitch:
 		repeats = &t.deadMan.sends
+		for _, stray := range a.strays(at.signed) {
+			if !stray.before(at) || stray.key != at.key {
+				at.rival = stray
+			}
+		}
 	case roleFiller:
 		repeats = &at.key.fillers
 	}

@@ -148,6 +148,13 @@ func (j *job) abort(why error) {
 	}
 }
 
+// neverRepeat is abort for a job that is still owed its first try.
+func (j *job) neverRepeat(why error) {
+	if j.aborted = cmp.Or(j.aborted, why); j.tries > 0 {
+		j.abort(why)
+	}
+}
+
 // retry puts the job back in its place, unless it may not be sent again.
 func (j *job) retry(cause error) {
 	j.state, j.flight, j.setback = jobNew, nil, cause

@@ -107,7 +107,25 @@ func (j *job) precedence(now time.Time) (on *key, wait bool) {
 			}
 		}
 	}
+	if on == nil && j.role == roleSwitch {
+		if strays := j.actions[0].strays(now); len(strays) > 0 {
+			on = strays[0].key
+		}
+	}
 	return on, false
+}
+
+// strays returns the unanswered attempts that could undo an action for the switch by arriving late. That a later
+// nonce was accepted does not rule one out, since the venue may drop that. So the action follows one on its key.
+func (a *Action) strays(now time.Time) (list []*attempt) {
+	for _, k := range a.t.keys {
+		for _, ticket := range k.nonces.Tickets() {
+			if at := ticket.Tx; at.action != a && at.action.holdsBack(a) && !at.Answered() && at.viable(now) {
+				list = append(list, at)
+			}
+		}
+	}
+	return list
 }
 
 // dropBarriers forgets the barriers that can hold nothing back.

@@ -58,6 +58,7 @@ func (k *key) converge(now time.Time) {
 		t.spawn(k.resync)
 	}
 	need, market := k.followUp(now)
+	k.review()
 	exit := func(j *job) bool { return j.role == rolePlace }
 	if need > protectiveLane && k.searching() && (k.readsTrail && t.queue.len() > 0 || slices.ContainsFunc(t.queue.jobs[protectiveLane], exit)) {
 		need, market = protectiveLane, model.AllMarkets // orders may not guess, so a filler finds the nonce for them
