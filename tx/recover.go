@@ -52,7 +52,8 @@ func (k *key) converge(now time.Time) {
 		k.review()
 	}
 	guessOnly := t.link.rationed() && t.queue.urgent()
-	if k.searching() && !k.reading && !k.revoked && !guessOnly && k.reads.due(now) && (k.reads.tries == 0 || t.queue.len() > 0) {
+	needed := k.reads.tries == 0 || t.queue.len() > 0 || k.contested() // a filler that is guessing leaves the queue at once
+	if k.searching() && !k.reading && !k.revoked && !guessOnly && k.reads.due(now) && needed {
 		k.reading = true
 		k.reads.try(now, 2*tick, 4*time.Second)
 		t.spawn(k.resync)
