@@ -193,8 +193,8 @@ func (a *Account) TrySendVia(ctx context.Context, via Via, p Priority, types ...
 }
 
 // SendsLeft reports how many sends the venue says remain in the rolling minute. If this process counts more,
-// others have spent the difference, and it is charged here. The reserves are never charged, since we cannot
-// tell when those sends will expire.
+// others have spent the difference, and it is charged here. We cannot tell when those sends will expire, so
+// the reserves are never charged, and cancels and heartbeats do not wait for them.
 func (a *Account) SendsLeft(left int64) {
 	t := a.classes.Load()
 	if !t.tier.HighVolume() {
@@ -202,8 +202,10 @@ func (a *Account) SendsLeft(left int64) {
 	}
 	t.sends.update(func(now ratelimit.Instant) {
 		if unseen := (ratelimit.Charge{N: t.sends.window.Remaining(now, "") - max(left, t.limits.CancelReserve)}); unseen.N > 0 {
-			t.sends.window.Take(now, unseen)
-			t.sends.window.Settle(now, unseen, ratelimit.Outcome{Sent: true})
+			for _, w := range [...]*ratelimit.Window{t.sends.window, t.sends.unseen} {
+				w.Take(now, unseen)
+				w.Settle(now, unseen, ratelimit.Outcome{Sent: true})
+			}
 		}
 	})
 }

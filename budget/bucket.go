@@ -79,7 +79,7 @@ type bucket struct {
 func newBucket(pool *ratelimit.Pool, disk *disk, name string, f figures) *bucket {
 	b := &bucket{pool: pool, disk: disk, name: name, stated: f, parts: map[string]part{}}
 	b.window = ratelimit.NewWindow(f.windowQuota())
-	b.adaptation = adaptation{learned: f, refused: ratelimit.NewWindow(f.windowQuota())}
+	b.adaptation = adaptation{learned: f, refused: ratelimit.NewWindow(f.windowQuota()), unseen: ratelimit.NewWindow(f.windowQuota())}
 	b.part("", figures.windowQuota, func(ratelimit.Quota) ratelimit.Limiter { return b.window })
 	b.pause = b.add("/pause", &b.cooldown)
 	b.briefPause = b.add("/brief-pause", new(ratelimit.Cooldown))

@@ -133,9 +133,12 @@ func (d *disk) paused(name string) time.Duration {
 	return wait
 }
 
-// used returns what the machine's processes have spent of the bucket. It needs the pool's lock.
-func (b *bucket) used(now ratelimit.Instant) int64 {
-	own := b.window.Used(now)
+// used returns what is known to be spent of the bucket. It needs the pool's lock.
+func (b *bucket) used(now ratelimit.Instant) int64 { return max(b.window.Used(now), b.usedHere(now)) }
+
+// usedHere is used, less what only the venue has counted: what the machine's processes have spent.
+func (b *bucket) usedHere(now ratelimit.Instant) int64 {
+	own := b.window.Used(now) - b.unseen.Used(now)
 	if b.disk == nil {
 		return own
 	}

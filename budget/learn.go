@@ -25,6 +25,7 @@ const (
 type adaptation struct {
 	learned  figures
 	refused  *ratelimit.Window // the charges in the bucket's window that the venue refused
+	unseen   *ratelimit.Window // those that stand for others' requests, which may have expired; see [Account.SendsLeft]
 	burstCut bool              // the burst has been cut, so the next refusal must be about the rate
 	repeats  int               // pauses since the last minute without a refusal
 	steps    int               // minutes of recovery since the last refusal

@@ -67,7 +67,7 @@ func (c *class) blockedOnlyByLoweredShare(n int64, waited bool) (short bool) {
 		short = short || waited && b.shrunk.Load() > 0
 		b.update(func(now ratelimit.Instant) {
 			needed := t.units(n) + t.reserve
-			short, fits = short || b.window.Used(now)+needed > b.learned.limit, fits && b.used(now)+needed <= b.stated.limit
+			short, fits = short || b.window.Used(now)+needed > b.learned.limit, fits && b.usedHere(now)+needed <= b.stated.limit
 		})
 	}
 	return short && fits

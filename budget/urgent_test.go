@@ -108,7 +108,11 @@ func TestSendsThatOnlyTheVenueCountedAreCharged(t *testing.T) {
 		require.EqualValues(t, 1000, usageOf(t, a.Budget(), "0xab/sends").Used)
 		a.SendsLeft(0)
 		require.Zero(t, ordering(a).now(t))
-		require.Zero(t, sending(a, budget.Cancel, consts.TxCancelOrder).waits(t))
+		for range 100 { // more than their reserve
+			require.Less(t, sending(a, budget.Cancel, consts.TxCancelOrder).waits(t), time.Second)
+		}
+		require.Less(t, sending(a, budget.Protective, consts.TxCancelAll).waits(t), time.Second, "a heartbeat")
+		require.Greater(t, ordering(a).waits(t), 50*time.Second)
 	})
 }
 
