@@ -9,6 +9,7 @@ import (
 const (
 	keepaliveAfter = 30 * time.Second // of quiet in either direction
 	keepaliveDue   = 50 * time.Second // after this much quiet a ping ignores the budget's pauses, since the venue drops an idle socket at 60 s
+	watchFor       = 30 * time.Second // see [liveness.watched]
 	maxStaleTime   = time.Minute      // a socket that has not caught up by then is given up
 
 	// Updates closer together than this count as one, so that a single burst does not make a socket busy.
@@ -62,6 +63,7 @@ type liveness struct {
 	pongLag  time.Duration // the round trip of the latest ping that was answered
 	pinged   time.Time
 	probed   time.Time // when a consumer began to doubt the socket; answered once asOf gets there
+	slowAt   time.Time // when a slow pong last came to a socket that was probed or stale
 	ping     pingState
 	pongsDue int // more than one if a ping was thought lost and sent again
 
@@ -148,7 +150,10 @@ func (l *liveness) notePong(at time.Time) bool {
 		l.ping = noPing
 	}
 	l.busy = l.busy && at.Sub(l.updated) < l.unusualGap()
-	l.lag, l.asOf = at.Sub(l.pinged), later(l.asOf, l.pinged)
+	if l.lag = at.Sub(l.pinged); l.lag >= l.unusualGap() && (l.asOf.Before(l.probed) || l.stale != nil) {
+		l.slowAt = at
+	}
+	l.asOf = later(l.asOf, l.pinged)
 	l.calibrate()
 	return true
 }
@@ -192,6 +197,10 @@ func (l *liveness) wantPing() {
 // quietSince is when the socket last carried something both ways.
 func (l *liveness) quietSince() time.Time { return earlier(l.lastRead, l.lastWrite) }
 
+// watched reports whether the socket has lately been found slow, so that it has to keep proving that it is
+// current. Frames without timestamps show no backlog, and a narrow link answers quickly whenever it is idle.
+func (l *liveness) watched() bool { return l.asOf.Sub(l.slowAt) < watchFor }
+
 // The deadlines below are the zero time if there is none.
 
 func (l *liveness) pingAt() time.Time {
@@ -203,6 +212,9 @@ func (l *liveness) pingAt() time.Time {
 		at = l.lastRead
 	case l.busy:
 		at = earlier(at, earlier(l.lastRead.Add(l.unusualGap()), l.asOf.Add(l.unusualLag())))
+	}
+	if l.watched() {
+		at = earlier(at, l.asOf.Add(l.unusualLag()-l.lag))
 	}
 	return later(at, l.pinged.Add(l.unusualGap()))
 }
@@ -221,7 +233,7 @@ func (l *liveness) laggingAt() (at time.Time) {
 	switch {
 	case l.lag >= l.Lag:
 		return l.lastRead
-	case l.lag >= l.unusualLag(), l.lag >= l.Silence && l.ping == pingAwaited && l.pinged.Sub(l.asOf) < l.Lag:
+	case l.lag >= l.unusualLag(), l.watched(), l.lag >= l.Silence && l.ping == pingAwaited && l.pinged.Sub(l.asOf) < l.Lag:
 		return l.asOf.Add(l.Lag)
 	case l.busy:
 		at = later(l.asOf, l.busySince).Add(l.Lag)
@@ -231,6 +243,9 @@ func (l *liveness) laggingAt() (at time.Time) {
 	}
 	if l.asOf.Before(l.probed) {
 		at = earlier(at, l.probed.Add(l.Lag))
+		if l.ping == pingAwaited { // other frames may still trickle in, and say nothing of their age
+			at = earlier(at, later(l.asOf.Add(l.Lag), l.pinged.Add(l.Silence)))
+		}
 	}
 	return at
 }

@@ -38,3 +38,29 @@ func TestASlowSocketIsStaleOnceItsLastPongProvesTooLittle(t *testing.T) {
 	l.notePing(second(37))
 	assert.Equal(t, second(42), l.laggingAt(), "but a keepalive has the usual time")
 }
+
+func TestASocketThatAProbeFindsSlowHasToKeepProvingItselfForAWhile(t *testing.T) {
+	opened := time.Unix(1_800_000_000, 0)
+	milli := func(n int) time.Time { return opened.Add(time.Duration(n) * time.Millisecond) }
+	l := newLiveness(Patience{}.withDefaults(), opened)
+	pingAndPong := func(ping, pong int) {
+		l.notePing(milli(ping))
+		l.lastWrite, l.lastRead = milli(ping), milli(pong)
+		l.notePong(milli(pong))
+	}
+	l.noteProbe(milli(10_000))
+	l.notePing(milli(10_000))
+	assert.Equal(t, milli(12_500), l.laggingAt(), "whatever else arrives")
+
+	l.notePong(milli(12_000))
+	assert.Equal(t, milli(11_750), l.pingAt())
+	assert.Equal(t, milli(15_000), l.laggingAt())
+
+	pingAndPong(12_000, 12_050)
+	assert.Equal(t, milli(15_700), l.pingAt(), "a quick pong does not end that")
+	assert.Equal(t, milli(17_000), l.laggingAt())
+
+	pingAndPong(42_000, 44_000)
+	assert.Equal(t, milli(72_000), l.pingAt(), "nor does a slow one prolong it")
+	assert.Zero(t, l.laggingAt())
+}
