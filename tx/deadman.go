@@ -104,7 +104,6 @@ func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 	d.called, d.after = now, after
 	if spare := d.wanted.Sub(earliest); spare < switchLead || spare > switchSlack {
 		d.wanted, d.since, d.sends = earliest.Add(switchSlack), now, backoff{}
-		t.cfg.Budget.Volume().KeepFree(now)
 	}
 	d.converge(now)
 	t.queue.dispatch()
@@ -166,6 +165,7 @@ func (d *deadMan) converge(now time.Time) {
 	if left := d.wanted.Sub(now); d.armed.Equal(d.wanted) || left < 0 || left < minSwitch && !d.armed.IsZero() {
 		return
 	}
+	t.cfg.Budget.Volume().KeepFree(now)
 	if a := d.send; a != nil {
 		at := a.latest()
 		if at != nil && at.Fate == nonce.Accepted && at.laterAccepted() {

@@ -203,6 +203,18 @@ func TestOrdersCannotStarveTheHeartbeatOfVolumeQuota(t *testing.T) {
 	}
 }
 
+func TestTheFreeTransactionIsKeptForAHeartbeatHoweverLongItWaits(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, hook: noSocket}, func(t *testing.T, d *desk) {
+		for range 60 {
+			d.Budget.Report(&model.Error{Status: http.StatusMethodNotAllowed}) // a ban that goes on
+			d.Budget.Volume().Set(0)
+			fails(t, d.Heartbeat(d.within(time.Second), 5*time.Minute), model.ErrNotSent)
+			require.ErrorIs(t, d.Budget.Volume().Check(budget.Order, 1, false), model.ErrVolumeQuota)
+			time.Sleep(5 * time.Second)
+		}
+	})
+}
+
 func TestAHeartbeatTakesTheFirstFreeTransactionAfterMinutesWithoutOne(t *testing.T) {
 	noQuota := sim.Fault{Status: http.StatusTooManyRequests, Code: 23000, Message: "Too Many Requests!:  Not enough volume quota"}
 	for refusals := 28; refusals < 34; refusals++ {
