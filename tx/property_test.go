@@ -20,7 +20,7 @@ import (
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
-var seeds = flag.Uint64("seeds", 24, "how many seeds the property test runs")
+var seeds = flag.Uint64("seeds", 24, "how many seeds each property test runs")
 
 func TestRandomTradingUnderFaultsStaysTrue(t *testing.T) {
 	for seed := range *seeds {

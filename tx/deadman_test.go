@@ -1,0 +1,58 @@
+package tx_test
+
+import (
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/paceline/paceline/consts"
+	"github.com/paceline/paceline/model"
+	"github.com/paceline/paceline/tx"
+	sim "github.com/paceline/paceline/venue/lighter/lightertest"
+)
+
+func TestADisarmThatHadToWaitIsNotRepeatedBehindALaterHeartbeat(t *testing.T) {
+	tradeRemotely(t, 1, func(d *desk, slow func(time.Duration)) {
+		const signing = 40 * time.Millisecond
+		slow(signing)
+		d.venue.SetSequencerDelay(time.Second)
+		var once sync.Once
+		d.venue.Intercept(func(r sim.Request) (f sim.Fault) {
+			if r.Kind == sim.Send && r.Txs[0].Timing == sim.CancelAbort {
+				once.Do(func() { f = sim.Fault{Code: int(consts.CodeBadNonce), Apply: true} })
+			}
+			return f
+		})
+		d.startPlace(d.bid())
+		start(func() (struct{}, error) { return struct{}{}, d.Disarm(d.ctx) })
+		start(func() (*tx.Action, error) { return d.CancelAll(d.ctx, model.AllMarkets) })
+		time.Sleep(signing * 3 / 2) // the cancel-all has passed the Disarm, which still waits
+		require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+		time.Sleep(10 * time.Second)
+		require.NotZero(t, d.venue.Account(account).CancelAt)
+	})
+}
+
+func TestACancelAllHeldOnTheWayCannotUndoALaterHeartbeat(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, keys: 3, hook: noSocket}, func(t *testing.T, d *desk) {
+		var held sync.Once
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			fault := noSocket(r)
+			switch {
+			case r.Kind != sim.Send:
+			case r.Txs[0].Type == sim.TxCancel: // a filler, which would use up the cancel-all's nonce
+				fault.Drop = true
+			default:
+				held.Do(func() { fault.Lag = 12 * time.Second })
+			}
+			return fault
+		})
+		require.NoError(t, d.Halt(d.ctx))
+		time.Sleep(3 * time.Second)
+		require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+		time.Sleep(20 * time.Second)
+		require.NotZero(t, d.venue.Account(account).CancelAt)
+	})
+}
