@@ -172,8 +172,12 @@ func (b *bucket) apply(now ratelimit.Instant) {
 	if b.disk != nil {
 		b.disk.withhold(b.name, b.stated.limit-b.learned.limit)
 	}
+	// What is kept for orders gives way before it leaves reads under a third of a lowered share, or they would all but stop.
+	f := b.learned
+	least := min((f.limit-f.reserve)/3, b.stated.limit-b.stated.keptForUrgent)
+	f.keptForUrgent = min(f.keptForUrgent, f.limit-least)
 	for _, p := range b.parts {
 		// A figure that a limiter refuses leaves the last good one in force, which is safe.
-		_ = p.limiter.SetQuota(now, p.quota(b.learned))
+		_ = p.limiter.SetQuota(now, p.quota(f))
 	}
 }

@@ -146,6 +146,20 @@ func TestAShareThatCollapsedIsWholeAfterTenCleanMinutes(t *testing.T) {
 	})
 }
 
+func TestReadsKeepAThirdOfALoweredShareOnStandard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Standard)
+		for range 3 {
+			time.Sleep(usageOf(t, a.Budget(), "0xab/requests").Paused)
+			refuseRead(t, a, throttle("Too Many Requests!"))
+		}
+		time.Sleep(time.Minute + 5*time.Second)
+		require.EqualValues(t, 16, usageOf(t, a.Budget(), "0xab/requests").Limit)
+		require.Equal(t, 4, reading(a, consts.Account, budget.Normal).within(t, 50*time.Second))
+		require.Equal(t, 8, ordering(a).now(t))
+	})
+}
+
 func TestReservesSurviveALearnedShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := trader(t, consts.Standard)
