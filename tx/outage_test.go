@@ -421,3 +421,32 @@ func TestADroppedCancelIsRepeatedThoughTheStreamsHaveNeverOpened(t *testing.T) {
 		}
 	})
 }
+
+func TestABacklogOfLookUpsUsesAnIdleMinuteAtALoweredShareToo(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.venue.Intercept(noSocket)
+		d.venue.CutSockets()
+		time.Sleep(time.Second)
+		exit := tx.Limit(d.eth, model.Sell, lot, dec("3000")).ReduceOnly() // with no position it fails, and leaves no history
+		actions, err := d.Batch(d.ctx, slices.Repeat([]tx.Request{exit}, 25)...)
+		require.NoError(t, err)
+		for range 2 {
+			time.Sleep(5 * time.Second)
+			permit, err := d.Budget.Read(d.ctx, consts.Account, budget.Order)
+			require.NoError(t, err)
+			permit.Settle(&model.Error{Status: http.StatusTooManyRequests, Code: consts.CodeTooManyRequests})
+		}
+		require.Less(t, d.Budget.OrderRate(), 30)
+		d.venue.Intercept(nil)
+		time.Sleep(time.Minute)
+		d.rest(d.bid()) // so the new stream has spoken
+
+		began := time.Now()
+		for _, a := range actions {
+			_, err := a.Orders()[0].Wait(d.within(10 * time.Minute))
+			require.ErrorIs(t, err, tx.ErrFailed)
+		}
+		require.Less(t, time.Since(began), 3*time.Minute)
+	})
+}

@@ -71,8 +71,11 @@ func (r *reconciler) mayRead() bool {
 	if allowance, _ := r.pace(); allowance.Remaining() > 0 {
 		return true
 	}
-	txs := &r.t.streams.txs
-	return txs.live() && txs.spoke && r.standardHasRoom(nearlyAll)
+	txs, room := &r.t.streams.txs, nearlyAll
+	if rate := r.t.cfg.Budget.OrderRate(); rate <= room { // refusals have lowered the share
+		room = rate/2 + 1
+	}
+	return txs.live() && txs.spoke && r.standardHasRoom(room)
 }
 
 // standardHasRoom reports whether the tier is Standard, and its minute has room for so many orders.
