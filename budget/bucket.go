@@ -60,8 +60,9 @@ type bucket struct {
 	window   *ratelimit.Window
 	cooldown ratelimit.Cooldown
 	pause    ratelimit.Limit
-	// briefPause is what urgent sends wait for in place of pause. See [class.briefPause].
+	// briefPause is what urgent sends wait for in place of pause. See [bucket.pauseBriefly].
 	briefPause ratelimit.Limit
+	briefCause atomic.Pointer[throttle] // what last started it
 	// cappedPause is what reads of Cancel priority wait for: pause, cut to [maxCappedPause] unless the venue named a longer wait.
 	cappedPause ratelimit.Limit
 

@@ -176,7 +176,7 @@ func (c *class) admitInto(ctx context.Context, p *Permit, n int64, wait bool) er
 	if n > 1 {
 		c.keepReserves(n)
 	}
-	p.class, p.n = c, n
+	p.class, p.n, p.refusals = c, n, c.budget.Refusals()
 	return nil
 }
 
@@ -213,7 +213,7 @@ func (c *class) keepReserves(n int64) {
 // force takes the class's limits for a request that has already happened, whether or not there was room.
 func (c *class) force(n int64) Permit {
 	c.chargeForced(n)
-	return Permit{held: c.gate.For("", n).Force(), class: c, n: n}
+	return Permit{held: c.gate.For("", n).Force(), class: c, n: n, refusals: c.budget.Refusals()}
 }
 
 func (c *class) chargeForced(n int64) {

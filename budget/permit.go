@@ -14,6 +14,8 @@ type Permit struct {
 	held  ratelimit.Permit
 	class *class // nil once it has ended
 	n     int64
+	// refusals is the Budget's count of them at admission.
+	refusals int64
 	// ignoresLearned is set before admission, for a request that goes by the stated figures and not by a lowered share.
 	ignoresLearned bool
 }
@@ -49,7 +51,7 @@ func (p *Permit) Settle(err error) {
 	case errors.Is(err, model.ErrNotSent):
 		p.Rollback()
 	case errors.Is(err, model.ErrRefused):
-		p.class.budget.report(err, p.class, p.n)
+		p.class.budget.report(err, p.class, p.n, p.refusals)
 		p.Release()
 	default:
 		p.Abandon()

@@ -25,7 +25,7 @@ var namedRate = regexp.MustCompile(`(\d{1,9}) requests? per (\d{1,5}) second`)
 // socket that names no request. Errors that are not throttles are ignored.
 func (a *Account) Report(err error) {
 	t := a.classes.Load()
-	if ofType := a.budget.report(err, t.counted[HTTP].at(Order), 1); ofType && t.tier.HighVolume() {
+	if ofType := a.budget.report(err, t.counted[HTTP].at(Order), 1, a.budget.Refusals()); ofType && t.tier.HighVolume() {
 		// On these tiers orders do not wait for the per-type limit. The refused send may have been an order,
 		// so pause all sends too.
 		t.sends.learn(refusal{cost: 1, pause: shortPause}, a.budget.config.Load().Logger)
@@ -33,13 +33,13 @@ func (a *Account) Report(err error) {
 }
 
 // report starts the pause that a refusal calls for, if it is a throttle. The refused request was of class c
-// and size n. It reports whether the refusal was about the type of transaction.
-func (b *Budget) report(err error, c *class, n int64) (ofType bool) {
+// and size n, and left after so many earlier refusals. It reports whether the refusal was about the type of transaction.
+func (b *Budget) report(err error, c *class, n, earlier int64) (ofType bool) {
 	e, ok := errors.AsType[*model.Error](err)
 	if !ok || !e.Is(model.ErrThrottled) {
 		return false
 	}
-	b.refusals.Add(1)
+	this := &throttle{b.refusals.Add(1), time.Now()}
 	cfg := b.config.Load()
 	if e.Code == consts.CodeTooManyFrames || e.Code == consts.CodeTooManyInFlight {
 		b.frames.learn(refusal{cost: 1, pause: shortPause, inFlight: e.Code == consts.CodeTooManyInFlight}, cfg.Logger)
@@ -60,7 +60,10 @@ func (b *Budget) report(err error, c *class, n int64) (ofType bool) {
 	for _, t := range limited {
 		cost := t.units(n)
 		if !e.Is(model.ErrFirewall) { // a ban says nothing about an open socket
-			t.bucket.briefPause.Pause("", c.briefPause(t.bucket, wait))
+			t.bucket.pauseBriefly(this, earlier)
+			if c.urgentSend && c.priority >= Cancel && wait > 0 { // the venue has told a cancel to wait
+				t.bucket.briefPause.Pause("", wait)
+			}
 		}
 		// A period longer than the bucket's is that of some other limit, such as the one on withdrawals.
 		atLeast := max(wait, min(named.Per, t.stated.period))
@@ -69,17 +72,27 @@ func (b *Budget) report(err error, c *class, n int64) (ofType bool) {
 	return ofType
 }
 
-// briefPause returns how long urgent sends wait after a refusal in this class. Being refused again costs less
-// than leaving an order on the book, so the wait is long only if the venue told a cancel to wait.
-func (c *class) briefPause(b *bucket, retryAfter time.Duration) time.Duration {
+// throttle is a refusal's number in the Budget's count, and when it came.
+type throttle struct {
+	number int64
+	at     time.Time
+}
+
+// pauseBriefly holds urgent sends back after a throttle. Being refused again costs less than leaving an order on
+// the book, so the wait is short. If the refused request left before the last such wait began, the time counts
+// from then, since a slow socket can bring such refusals one by one for many seconds.
+func (b *bucket) pauseBriefly(cause *throttle, earlier int64) {
 	pause := shortPause
 	if b.pause.Remaining("") == 0 {
 		pause *= 2
 	}
-	if c.urgentSend && c.priority >= Cancel {
-		pause = max(pause, retryAfter)
+	if last := b.briefCause.Load(); last != nil && last.number > earlier {
+		cause = last
 	}
-	return pause
+	b.briefCause.Store(cause)
+	if pause -= time.Since(cause.at); pause > 0 {
+		b.briefPause.Pause("", pause)
+	}
 }
 
 // Banned reports whether the firewall's ban is known to be in force. It stops HTTP requests and dials, but not

@@ -165,3 +165,27 @@ func TestAHaltsReadsWaitFourSecondsAtMostUnlessTheyWereToldToWait(t *testing.T) 
 		require.Equal(t, 30*time.Second, reading(a, consts.Tx, budget.Cancel).waits(t).Truncate(time.Second))
 	})
 }
+
+func TestRefusalsThatTrickleInDoNotKeepACancelWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := trader(t, consts.Standard)
+		permits := make([]budget.Permit, 3)
+		for i := range permits {
+			var err error
+			permits[i], err = a.SendVia(t.Context(), budget.Socket, budget.Cancel, consts.TxCancelOrder)
+			require.NoError(t, err)
+		}
+		cancel := sending(a, budget.Cancel, consts.TxCancelOrder)
+		permits[0].Settle(throttle("Too Many Requests"))
+		require.Equal(t, time.Second, cancel.waits(t))
+
+		time.Sleep(time.Second)
+		permits[1].Settle(throttle("Too Many Requests"))
+		require.Zero(t, cancel.waits(t), "it had left before that pause, so it says nothing new")
+
+		told := throttle("Too Many Requests")
+		told.RetryAfter = 5 * time.Second
+		permits[2].Settle(told)
+		require.Equal(t, told.RetryAfter, cancel.waits(t))
+	})
+}
