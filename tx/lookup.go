@@ -33,8 +33,11 @@ func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
 		account, err = t.cfg.REST.Account(ctx, t.cfg.Account)
 		return err
 	})
+	newer := func(row model.Position) bool {
+		return t.positions.explains(row) && !t.positions.undoes(row, now.Add(-readLag))
+	}
 	switch {
-	case err == nil && stream.live() && slices.ContainsFunc(account.Positions, t.positions.explains):
+	case err == nil && stream.live() && slices.ContainsFunc(account.Positions, newer):
 		stream.missed(never)
 		fallthrough
 	case err == nil:

@@ -48,7 +48,10 @@ const maxPastSizes = 256
 // with no fill to explain that. Such a row is most likely out of date.
 func (p *positions) undoes(row model.Position, since time.Time) bool {
 	pos := p.of(row.Market)
-	return !row.Size.Equal(pos.Size) && !p.explains(row) &&
+	if p.explains(row) && pos.since.After(since) { // a gap that is older than the move from that size matches only by chance
+		since = pos.since
+	}
+	return !row.Size.Equal(pos.Size) &&
 		slices.ContainsFunc(pos.past, func(past pastSize) bool { return past.until.After(since) && past.size.Equal(row.Size) })
 }
 

@@ -61,3 +61,20 @@ func TestAFillThatComesLateIsStaleUntilItsPositionDoes(t *testing.T) {
 		})
 	}
 }
+
+func TestAnOldGapDoesNotMakeATrailingReadLookLikeAFill(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		o := d.rest(d.bid())
+		d.silence("account_all_orders")
+		_, err := d.connect(account).Place(d.ctx, d.buy()) // puts the position ahead of the orders, by as much as the bid will add
+		require.NoError(t, err)
+		time.Sleep(2 * time.Second)
+		d.venue.Rewrite(nil)
+		d.venue.SetLookupLag(2500 * time.Millisecond)
+		d.venue.Fill(account, int64(o.ClientIndex()), 1000)
+		for range 100 {
+			time.Sleep(trip)
+			require.Equal(t, "0.2", d.Position(d.eth.ID).Size.String())
+		}
+	})
+}
