@@ -398,3 +398,32 @@ func TestAChannelThatHasBeenLiveIsNotLeftForMinutesAfterSubscribesGoUnanswered(t
 		r.untilState(orders, feed.Live, 30*time.Second)
 	})
 }
+
+func TestASocketThatFailsJustAfterAFreezeIsStaleInSeconds(t *testing.T) {
+	for frozen := 2 * time.Second; frozen <= 6*time.Second; frozen += 100 * time.Millisecond {
+		run(t, busy, func(t *testing.T, r *rig) {
+			book := r.Book(r.markets[0])
+			pass(20 * time.Second)
+			socket := r.venue.Sockets()[0]
+			freeze(socket, frozen)
+			pass(frozen + 100*time.Millisecond)
+			socket.HalfOpen()
+			r.untilState(book, feed.Stale, 5100*time.Millisecond)
+		})
+	}
+}
+
+func TestASocketThatIsStaleOnAndOffForAMinuteIsReplaced(t *testing.T) {
+	run(t, sim.Config{Latency: 20 * time.Millisecond}, func(t *testing.T, r *rig) {
+		book := r.Book(r.markets[0])
+		pass(20 * time.Second)
+		slow := r.venue.Sockets()[0]
+		slow.Slow(3*time.Second, 0)
+		for range 15 {
+			book.Probe()
+			pass(5 * time.Second)
+		}
+		require.NotContains(t, r.venue.Sockets(), slow)
+		require.Equal(t, feed.Live, book.Status().State)
+	})
+}

@@ -71,7 +71,7 @@ func (c *Conn) beforeFrame(f Frame) (wasStale bool, asOf time.Time) {
 	k := &c.keepalive
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	busy, ping := k.busy, k.ping
+	busy, ping, watched := k.busy, k.ping, k.watched()
 	k.lastRead = f.At
 	switch {
 	case f.Kind == Pong && k.notePong(f.At):
@@ -88,7 +88,7 @@ func (c *Conn) beforeFrame(f Frame) (wasStale bool, asOf time.Time) {
 		}
 	}
 	// The watcher is woken only if a deadline may have come nearer. Most frames just put them off.
-	if k.lag >= k.unusualLag() || k.busy != busy || k.ping != ping {
+	if k.lag >= k.unusualLag() || k.busy != busy || k.ping != ping || k.watched() != watched {
 		c.checkStale(f.At)
 		offer(k.wake, struct{}{})
 	}

@@ -63,12 +63,13 @@ type liveness struct {
 	pongLag  time.Duration // the round trip of the latest ping that was answered
 	pinged   time.Time
 	probed   time.Time // when a consumer began to doubt the socket; answered once asOf gets there
-	slowAt   time.Time // when a slow pong last came to a socket that was probed or stale
+	slowAt   time.Time // when a late frame last came to a socket that was probed or stale
 	ping     pingState
 	pongsDue int // more than one if a ping was thought lost and sent again
 
-	stale      error // why the socket is not current, or nil
-	staleSince time.Time
+	stale      error     // why the socket is not current, or nil
+	staleSince time.Time // spells that follow one another closely count as one
+	caughtUp   time.Time
 }
 
 // stampState says whether the frames' timestamps can be used to measure lag.
@@ -122,7 +123,7 @@ func (l *liveness) noteStamp(at, stamp time.Time) {
 		l.wantPing() // it seems older than frames before it, so the venue's clock must have gone back
 		return
 	}
-	l.lag, l.asOf = lag, later(l.asOf, at.Add(-lag))
+	l.noteLag(at, lag)
 	if l.ping == pingAwaited && l.asOf.Sub(l.pinged) > l.Lag {
 		l.ping = pingWanted // its pong would have come by now
 	}
@@ -150,12 +151,17 @@ func (l *liveness) notePong(at time.Time) bool {
 		l.ping = noPing
 	}
 	l.busy = l.busy && at.Sub(l.updated) < l.unusualGap()
-	if l.lag = at.Sub(l.pinged); l.lag >= l.unusualGap() && (l.asOf.Before(l.probed) || l.stale != nil) {
-		l.slowAt = at
-	}
-	l.asOf = later(l.asOf, l.pinged)
+	l.noteLag(at, at.Sub(l.pinged))
 	l.calibrate()
 	return true
+}
+
+// noteLag takes the lag that a timestamp or a pong has shown.
+func (l *liveness) noteLag(at time.Time, lag time.Duration) {
+	if lag >= l.unusualGap() && (l.asOf.Before(l.probed) || l.latelyStale(at)) {
+		l.slowAt = at
+	}
+	l.lag, l.asOf = lag, later(l.asOf, at.Add(-lag))
 }
 
 // calibrate sets bestTransit, on the assumption that the latest frame was as late as the pong that has just
@@ -269,8 +275,13 @@ func (l *liveness) next() time.Time {
 	return at
 }
 
+func (l *liveness) latelyStale(now time.Time) bool {
+	return l.stale != nil || now.Sub(l.caughtUp) < l.Lag
+}
+
 // becomeStale reports whether the socket has just become stale.
 func (l *liveness) becomeStale(now time.Time) bool {
+	again := l.latelyStale(now)
 	switch {
 	case l.stale != nil:
 		return false
@@ -281,7 +292,9 @@ func (l *liveness) becomeStale(now time.Time) bool {
 	default:
 		return false
 	}
-	l.staleSince = now
+	if !again {
+		l.staleSince = now
+	}
 	return true
 }
 
@@ -290,7 +303,7 @@ func (l *liveness) becomeCurrent(now time.Time) bool {
 	if l.stale == nil || max(now.Sub(l.asOf), l.lag) >= l.unusualLag() {
 		return false
 	}
-	l.stale = nil
+	l.stale, l.caughtUp = nil, now
 	return true
 }
 

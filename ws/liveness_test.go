@@ -64,3 +64,14 @@ func TestASocketThatAProbeFindsSlowHasToKeepProvingItselfForAWhile(t *testing.T)
 	assert.Equal(t, milli(72_000), l.pingAt(), "nor does a slow one prolong it")
 	assert.Zero(t, l.laggingAt())
 }
+
+func TestASlowPongAtTheEndOfABacklogPutsTheSocketUnderWatch(t *testing.T) {
+	opened := time.Unix(1_800_000_000, 0)
+	milli := func(n int) time.Time { return opened.Add(time.Duration(n) * time.Millisecond) }
+	l := newLiveness(Patience{}.withDefaults(), opened)
+	l.notePing(milli(500))
+	assert.True(t, l.becomeStale(milli(3000)))
+	assert.True(t, l.becomeCurrent(milli(3500)), "at the backlog's first frame, which has no timestamp")
+	l.notePong(milli(3500))
+	assert.Equal(t, milli(5500), l.laggingAt())
+}
