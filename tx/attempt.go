@@ -82,6 +82,9 @@ func (at *attempt) report(tx *model.Tx, e nonce.Epoch) {
 	if failure != nil {
 		err = fmt.Errorf("%w: %w", ErrFailed, failure)
 	}
+	if e != 0 && at.Fate == nonce.Accepted {
+		a.t.streams.lateBy = min(time.Since(at.due), snapshotLag)
+	}
 	a.executedAt = tx.TransactionTime
 	if failure != nil && failure.Code == 0 && tx.Status == model.TxFailed {
 		k.nonces.Exclude(at.Ticket) // it may never have reached its turn, so its nonce may be free

@@ -115,7 +115,8 @@ func (at *attempt) fillerLane(now time.Time) lane {
 	case at.Fate == nonce.Accepted: // it has most likely been executed, so it must matter
 		// An immediate order gets no cancel, so nothing else would tell a halt that the venue has dropped it.
 		matters := a.role.cancels() || a == t.deadMan.send || unwanted && a.orders[0].immediate && t.halt.underWay()
-		if a.done || unseen && !matters || a.role == roleCancel && a.targets[0].over() {
+		likelyLate := t.streams.lateBy > 0 && !at.overdue(now.Add(-t.streams.lateBy-2*tick)) // as the last news was
+		if a.done || (unseen || likelyLate) && !matters || a.role == roleCancel && a.targets[0].over() {
 			return lanes
 		}
 		// A venue whose stream has never spoken would draw a filler for every cancel, so there a look-up comes first.

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/require"
 
 	"github.com/paceline/paceline/model"
@@ -77,4 +78,19 @@ func TestAnOldGapDoesNotMakeATrailingReadLookLikeAFill(t *testing.T) {
 			require.Equal(t, "0.2", d.Position(d.eth.ID).Size.String())
 		}
 	})
+}
+
+func TestNewsThatIsAlwaysALittleLateDrawsNoRunOfFillers(t *testing.T) {
+	for _, lag := range []time.Duration{1700 * time.Millisecond, 2 * time.Second, 2400 * time.Millisecond} {
+		trade(t, setup{}, func(t *testing.T, d *desk) {
+			o := d.rest(d.bid())
+			d.feedSocket().Slow(lag, 0)
+			for i := range int64(30) {
+				_, err := d.Modify(d.ctx, tx.Modify(o, lot, decimal.NewFromInt(2001+i)))
+				require.NoError(t, err)
+				time.Sleep(5 * time.Second)
+			}
+			require.LessOrEqual(t, len(d.sent()), 32, "the order, its modifies, and one filler before the lag is known")
+		})
+	}
 }

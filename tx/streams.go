@@ -86,8 +86,9 @@ func (s *stream) updated(when time.Time) {
 type streams struct {
 	t                      *Trader
 	orders, positions, txs stream
-	hashesAgree            bool      // the venue names transactions by the hashes that we sign
-	suspectAt              time.Time // when news was last so late that they may be dead or far behind
+	hashesAgree            bool          // the venue names transactions by the hashes that we sign
+	suspectAt              time.Time     // when news was last so late that they may be dead or far behind
+	lateBy                 time.Duration // how long after it was due the latest news came
 
 	heardAt, probedAt, resubscribedAt time.Time
 }
