@@ -135,7 +135,8 @@ func (t *Trader) Heartbeat(ctx context.Context, after time.Duration) error {
 	return model.NotSent(err)
 }
 
-// Disarm turns the dead man's switch off.
+// Disarm turns the dead man's switch off. Nil means that the venue has accepted that. If it then loses it, the
+// trader sends it again.
 func (t *Trader) Disarm(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -159,6 +160,9 @@ func (d *deadMan) converge(now time.Time) {
 		if a := d.send; a.overdue(now) && a.latest().Fate.Doubted() && d.sends.due(now) {
 			d.set(time.Time{})
 		}
+		return
+	}
+	if t.halt.mode == haltFinal && now.Sub(d.since) <= newsWait { // Shutdown leaves it off, unless that drags on
 		return
 	}
 	// The venue takes no time nearer than minSwitch. Late is better than never, but not than what is set.
@@ -190,6 +194,13 @@ func (d *deadMan) converge(now time.Time) {
 	}
 	d.wanted = d.called.Add(d.after + switchSlack) // as late as it may be, to put off the next
 	d.set(d.wanted)
+}
+
+// rearm sets the switch again at once if it has just been cleared, so that a new order leaves behind it.
+func (d *deadMan) rearm() {
+	if d.send == nil && !d.wanted.IsZero() {
+		d.converge(time.Now())
+	}
 }
 
 // set queues a transaction that sets the switch for a time, or clears it if that is zero.

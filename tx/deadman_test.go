@@ -56,3 +56,52 @@ func TestACancelAllHeldOnTheWayCannotUndoALaterHeartbeat(t *testing.T) {
 		require.NotZero(t, d.venue.Account(account).CancelAt)
 	})
 }
+
+func TestAnOrderAfterACancelAllLeavesBehindTheSwitch(t *testing.T) {
+	trade(t, setup{venue: sim.Config{Latency: time.Millisecond}}, func(t *testing.T, d *desk) {
+		require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+		_, err := d.CancelAll(d.ctx, model.AllMarkets)
+		require.NoError(t, err)
+		d.place(d.bid())
+		require.NoError(t, d.Close())
+		time.Sleep(time.Second)
+		require.Len(t, d.venue.OpenOrders(account), 1)
+		require.False(t, d.venue.Account(account).CancelAt.IsZero())
+	})
+}
+
+func TestShutdownLeavesTheSwitchOffBesideAHeartbeatLoop(t *testing.T) {
+	trade(t, setup{}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		loop := start(func() (struct{}, error) {
+			for {
+				if err := d.Heartbeat(d.ctx, 5*time.Minute); err != nil {
+					return struct{}{}, err
+				}
+				time.Sleep(10 * time.Millisecond)
+			}
+		})
+		time.Sleep(time.Second)
+		_, err := d.Shutdown(d.ctx)
+		require.NoError(t, err)
+		require.ErrorIs(t, loop.result(), tx.ErrClosed)
+		time.Sleep(time.Second)
+		require.Zero(t, d.venue.Account(account).CancelAt)
+	})
+}
+
+func TestASwitchThatIsClearedDuringAnOutageIsArmedAgain(t *testing.T) {
+	for _, tier := range []sim.Tier{sim.Standard, sim.Premium} {
+		trade(t, setup{tier: tier}, func(t *testing.T, d *desk) {
+			require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+			d.venue.Intercept(noStreams)
+			d.feedSocket().Cut()
+			require.NoError(t, d.connect(account).Disarm(d.ctx))
+			time.Sleep(time.Second)
+			require.Zero(t, d.venue.Account(account).CancelAt)
+			d.venue.Intercept(nil)
+			time.Sleep(20 * time.Second)
+			require.NotZero(t, d.venue.Account(account).CancelAt)
+		})
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/paceline/paceline/budget"
 	"github.com/paceline/paceline/consts"
 	"github.com/paceline/paceline/model"
 	"github.com/paceline/paceline/tx/internal/nonce"
@@ -28,11 +29,7 @@ func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
 	}
 	r.spaceOut(&r.positionReads, now)
 	r.positionsAt = now
-	var account model.Account
-	err := r.read(ctx, consts.Account, func(ctx context.Context) (err error) {
-		account, err = t.cfg.REST.Account(ctx, t.cfg.Account)
-		return err
-	})
+	account, err := r.readAccount(ctx)
 	newer := func(row model.Position) bool {
 		return t.positions.explains(row) && !t.positions.undoes(row, now.Add(-readLag))
 	}
@@ -45,6 +42,33 @@ func (r *reconciler) askPositions(ctx context.Context, now time.Time) {
 	case r.lacks(consts.Account):
 		t.positions.writeOff(now, positionLag)
 	}
+}
+
+// askSwitch reads whether the switch is still armed, after an outage of the stream that would show another
+// program clearing it. On Standard it takes only room that orders leave unused.
+func (r *reconciler) askSwitch(ctx context.Context, now time.Time) {
+	const half = 18 // of Standard's 36 orders
+	t, d, txs := r.t, &r.t.deadMan, &r.t.streams.txs
+	a := d.send
+	if !a.succeeded() || d.armed.IsZero() || now.Sub(a.timeline.Ended) < positionLag {
+		return
+	}
+	unseen := txs.live() && txs.since.After(a.timeline.Ended) && txs.since.After(r.switchAt)
+	if !unseen || t.cfg.Budget.Tier() == consts.Standard && !r.standardHasRoom(half) {
+		return
+	}
+	r.switchAt = now
+	if account, err := r.readAccount(budget.WithPriority(ctx, budget.Order)); err == nil && account.CancelAllAt.IsZero() && d.send == a {
+		d.cleared()
+	}
+}
+
+func (r *reconciler) readAccount(ctx context.Context) (account model.Account, err error) {
+	err = r.read(ctx, consts.Account, func(ctx context.Context) (err error) {
+		account, err = r.t.cfg.REST.Account(ctx, r.t.cfg.Account)
+		return err
+	})
+	return account, err
 }
 
 // wanted reports whether an action's outcome is needed: by a caller, by a goal, or to explain an

@@ -38,6 +38,7 @@ type reconciler struct {
 	listedAt    time.Time                // when the latest list of open orders was asked for
 	triedAt     time.Time                // and the latest that may have failed
 	positionsAt time.Time                // likewise
+	switchAt    time.Time                // likewise
 	droppedAt   time.Time                // when a snapshot last lacked an order, which a list then has to bear out
 
 	positionReads backoff
@@ -90,7 +91,7 @@ func (r *reconciler) standardHasRoom(orders int) bool {
 // Each question makes its reads, if there is a need.
 var questions = [...]func(*reconciler, context.Context, time.Time){
 	(*reconciler).askHistory, (*reconciler).askTx, (*reconciler).askPositions,
-	(*reconciler).askOpenOrders, (*reconciler).askQuota, (*reconciler).askClock,
+	(*reconciler).askOpenOrders, (*reconciler).askQuota, (*reconciler).askClock, (*reconciler).askSwitch,
 }
 
 // round gives each question a turn, for as long as the allowance lasts. It frees the lock while it reads.

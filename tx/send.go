@@ -71,6 +71,9 @@ func (t *Trader) send(ctx context.Context, batch bool, requests ...Request) ([]*
 	if err != nil {
 		return nil, model.NotSent(t.cancelInstead(requests, err))
 	}
+	if !t.halt.underWay() {
+		t.deadMan.rearm()
+	}
 	t.queue.add(j)
 	if err = j.send(ctx); err != nil && !errors.Is(err, model.ErrUnknown) {
 		return nil, err

@@ -160,7 +160,7 @@ func (t *Trader) converge(now time.Time) {
 	}
 	t.queue.dropBarriers(now)
 	t.cancels.converge(now)
-	if !t.halt.underWay() || now.Sub(t.deadMan.since) > newsWait { // most halts are over by then, and Shutdown leaves it off
+	if !t.halt.underWay() || now.Sub(t.deadMan.since) > newsWait { // most halts are over by then
 		t.deadMan.converge(now)
 	}
 	t.orders.forgetOldest()
