@@ -105,3 +105,14 @@ func TestASwitchThatIsClearedDuringAnOutageIsArmedAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestADroppedHeartbeatIsFoundWhileALaterSendHangs(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, hook: noSocket}, func(t *testing.T, d *desk) {
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+		require.Error(t, d.Heartbeat(d.within(2*trip), 5*time.Minute))
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Lag: 25 * time.Second})
+		d.startPlace(d.bid())
+		time.Sleep(4 * time.Second)
+		require.NotZero(t, d.venue.Account(account).CancelAt)
+	})
+}

@@ -169,7 +169,7 @@ func (k *key) outrunSecondWriter(jobs []*job, millis int64) {
 	}
 }
 
-// sendFiller queues a filler, unless one as urgent or any other send is on its way.
+// sendFiller queues a filler, unless one as urgent is on its way, or any other send whose answer can be waited for.
 func (k *key) sendFiller(l lane, market model.MarketID) {
 	if old := k.filler; old.sending() {
 		if old.lane <= l || old.job.state != jobQueued {
@@ -177,7 +177,7 @@ func (k *key) sendFiller(l lane, market model.MarketID) {
 		}
 		old.job.abort(ErrSuperseded)
 	}
-	if k.open() && !k.idle() {
+	if k.open() && !k.idle() && (!l.urgent() || !k.stalled(time.Now())) {
 		return
 	}
 	if market == model.AllMarkets {
