@@ -1,6 +1,7 @@
 package tx
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -68,6 +69,7 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 	switch {
 	case answer == nonce.Yes:
 		k.accepted, k.pause, k.guesses, k.readsTrail = &f.attempts[len(f.txs)-1], backoff{}, backoff{}, false
+		f.noteCancels()
 		a := f.attempts[0].action
 		if a.role != roleFiller {
 			delete(k.t.cancels.closedMarkets, a.market)
@@ -97,6 +99,17 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 	}
 	if answer == nonce.WrongNonce && k.searching() {
 		k.wrongAt = now
+	}
+}
+
+// noteCancels marks the orders that an accepted flight cancels.
+func (f *flight) noteCancels() {
+	for i := range f.attempts {
+		if at := &f.attempts[i]; at.action.role >= roleCancel {
+			for _, o := range at.action.targets {
+				o.cancelAccepted = cmp.Or(o.cancelAccepted, at.serial)
+			}
+		}
 	}
 }
 

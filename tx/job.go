@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -37,7 +38,8 @@ type job struct {
 	maker     bool // a maker-only key may sign it all
 	batchable bool // its type has no limit of its own, so it can share one request with other such jobs
 	lane      lane
-	serial    serial    // its place in the lane
+	rank      serial    // its place in the lane, which is zero for most
+	serial    serial    // and among those of its rank
 	deadline  time.Time // zero if it waits for ever
 	after     []*Action // those that must reach the sequencer first
 
@@ -63,8 +65,21 @@ func (t *Trader) newJob(batch bool, actions ...*Action) *job {
 			j.leaveBy(now.Add(cmp.Or(a.within, t.cfg.Deadline)))
 		}
 	}
+	j.rank = j.rankInLane()
 	j.batchable = !batch && t.cfg.Budget.Interchangeable(j.types[0])
 	return j
+}
+
+// rankInLane puts the repeats of cancels that were accepted behind first tries, since most are needless. The newest
+// is the likeliest to have been dropped. A filler comes last, as any cancel does its work.
+func (j *job) rankInLane() serial {
+	switch a := j.actions[0]; {
+	case j.role == roleFiller && j.lane == cancelLane:
+		return math.MaxInt64
+	case j.role == roleCancel && !j.batch && a.targets[0].cancelAccepted != 0:
+		return math.MaxInt64 - a.targets[0].cancelAccepted
+	}
+	return 0
 }
 
 func (j *job) leaveBy(deadline time.Time) {

@@ -53,6 +53,8 @@ type Order struct {
 	untrimmed decimal.Decimal // its size before that
 	cancel    *Action         // its latest cancel, or the cancel-all that took it in
 	cancels   backoff
+	// cancelAccepted is the serial of the first of its cancels that the venue accepted, or zero.
+	cancelAccepted serial
 }
 
 // ClientIndex returns the order's id. It is zero for an order that another program placed without one.

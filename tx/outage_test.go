@@ -450,3 +450,39 @@ func TestABacklogOfLookUpsUsesAnIdleMinuteAtALoweredShareToo(t *testing.T) {
 		require.Less(t, time.Since(began), 3*time.Minute)
 	})
 }
+
+func TestACancelDoesNotQueueBehindRepeatsOfOlderOnes(t *testing.T) {
+	for _, fault := range []sim.Fault{{}, {Drop: true}} {
+		trade(t, setup{tier: sim.Premium, hook: noSocket, venue: sim.Config{Latency: 120 * time.Millisecond}}, func(t *testing.T, d *desk) {
+			var orders []*tx.Order
+			for range 42 {
+				orders = append(orders, d.place(d.bid()))
+			}
+			next := make(chan sim.Fault, 2)
+			d.venue.Intercept(func(r sim.Request) sim.Fault {
+				switch {
+				case r.Kind != sim.Send:
+					return sim.Fault{Status: http.StatusServiceUnavailable}
+				case len(next) > 0:
+					return <-next
+				}
+				return sim.Fault{}
+			})
+			for _, o := range orders[2:] { // nothing can confirm these
+				require.NoError(t, d.startCancel(o).result())
+			}
+			if fault.Drop {
+				next <- fault
+				require.NoError(t, d.startCancel(orders[0]).result())
+			}
+			next <- sim.Fault{Lag: 25 * time.Second} // the skip past it casts doubt on them all
+			require.NoError(t, d.startCancel(orders[1]).result())
+			time.Sleep(500 * time.Millisecond)
+			if !fault.Drop {
+				d.startCancel(orders[0])
+			}
+			time.Sleep(time.Second)
+			require.Empty(t, d.venue.OpenOrders(account))
+		})
+	}
+}

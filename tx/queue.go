@@ -33,7 +33,7 @@ func (l lane) priority() budget.Priority {
 // queue holds the jobs that wait to leave.
 type queue struct {
 	t        *Trader
-	jobs     [lanes][]*job // each lane by serial
+	jobs     [lanes][]*job // each lane by rank and serial
 	senders  [lanes]sender
 	barriers []*Action // cancel-alls, heartbeats and settings that later sends must not overtake
 }
@@ -51,7 +51,9 @@ func (q *queue) urgent() bool {
 }
 
 func (q *queue) index(j *job) int {
-	i, _ := slices.BinarySearchFunc(q.jobs[j.lane], j.serial, func(other *job, s serial) int { return cmp.Compare(other.serial, s) })
+	i, _ := slices.BinarySearchFunc(q.jobs[j.lane], j, func(a, b *job) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.serial, b.serial))
+	})
 	return i
 }
 
