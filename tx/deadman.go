@@ -177,6 +177,9 @@ func (d *deadMan) converge(now time.Time) {
 		}
 		// A skip casts doubt on all before it, but one that was passed is worth repeating only after a wrong nonce.
 		taken := at != nil && !at.key.revoked && (at.Fate.Taken() || at == d.passed && at.Fate != nonce.Void && at.key.wrongAt.Before(at.signed))
+		if taken && at.Fate == nonce.Presumed && a.round == 1 && t.reconciler.unreachable && t.streams.txs.wouldShow(at) {
+			taken = false // the stream has passed it over, so another program may have had its nonce, and no look-up can tell
+		}
 		switch {
 		case a.sending(), !a.done && at != nil && !at.overdue(now) && (at.Fate != nonce.Sent || a.onItsWay(now)):
 			return

@@ -1,6 +1,7 @@
 package tx_test
 
 import (
+	"net/http"
 	"sync"
 	"testing"
 	"time"
@@ -113,6 +114,19 @@ func TestADroppedHeartbeatIsFoundWhileALaterSendHangs(t *testing.T) {
 		d.venue.FailNext(sim.Send, 1, sim.Fault{Lag: 25 * time.Second})
 		d.startPlace(d.bid())
 		time.Sleep(4 * time.Second)
+		require.NotZero(t, d.venue.Account(account).CancelAt)
+	})
+}
+
+func TestADroppedHeartbeatWhoseNonceAnotherProgramTakesIsSentAgain(t *testing.T) {
+	trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+		d.rest(d.bid())
+		d.venue.FailNext(sim.Send, 1, sim.Fault{Drop: true})
+		require.Error(t, d.Heartbeat(d.within(2*trip), 5*time.Minute))
+		d.venue.FailNext(sim.Read, 1000, sim.Fault{Status: http.StatusServiceUnavailable})
+		d.venue.SkipNonces(d.venue.Credentials(), 1)
+		d.rest(d.bid())
+		time.Sleep(3 * time.Second)
 		require.NotZero(t, d.venue.Account(account).CancelAt)
 	})
 }
