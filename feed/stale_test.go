@@ -401,7 +401,7 @@ func TestAChannelThatHasBeenLiveIsNotLeftForMinutesAfterSubscribesGoUnanswered(t
 
 func TestASocketThatFailsJustAfterAFreezeIsStaleInSeconds(t *testing.T) {
 	for frozen := 2 * time.Second; frozen <= 6*time.Second; frozen += 100 * time.Millisecond {
-		run(t, busy, func(t *testing.T, r *rig) {
+		run(t, busy, func(_ *testing.T, r *rig) {
 			book := r.Book(r.markets[0])
 			pass(20 * time.Second)
 			socket := r.venue.Sockets()[0]
