@@ -208,6 +208,9 @@ func (f *Feed) token(ctx context.Context, b *binding) (string, error) {
 	}
 	f.change(func() {
 		b.token = token
+		if sub := b.copy.sub; sub.refusedToken == refused && token != refused {
+			sub.refusedToken = ""
+		}
 		if b.renewal != nil {
 			b.renewal.Stop()
 		}

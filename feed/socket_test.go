@@ -220,6 +220,28 @@ func TestRefusedTokenIsReplaced(t *testing.T) {
 	})
 }
 
+func TestRefusedTokenIsReportedUntilItIsReplaced(t *testing.T) {
+	run(t, sim.Config{}, func(t *testing.T, r *rig) {
+		var reported []bool
+		r.Feed = r.newFeed(func(c *feed.Config) {
+			c.Token = func(ctx context.Context, refused string) (string, error) {
+				if reported = append(reported, refused != ""); len(reported) == 2 {
+					return "", errors.New("the signer is away")
+				}
+				return r.token(ctx, refused)
+			}
+		})
+		r.venue.FailNext(sim.Subscribe, 1, sim.Fault{Code: 20013, Message: "invalid auth: expired token: account_tx:100"})
+		txs := r.Txs(account)
+		require.NoError(t, txs.WaitLive(t.Context()))
+		r.venue.CutSockets()
+		pass(time.Minute)
+		require.Equal(t, feed.Live, txs.Status().State)
+		r.Close()
+		assert.Equal(t, []bool{false, true, true, false}, reported)
+	})
+}
+
 func TestSharedTokenIsNotTriedAgainOnceRefused(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		r.Feed = r.newFeed(func(c *feed.Config) {

@@ -21,7 +21,7 @@ type subscription struct {
 	markedConsumers int  // how many of the consumers gave the option Marked
 	ended           bool // it failed for good or the feed closed; a new consumer gets a new subscription
 	copies          []*channelCopy
-	refusedToken    string // the last token that the venue turned down, for either copy
+	refusedToken    string // a token that the venue turned down for either copy, until it is replaced
 }
 
 func (s *subscription) wanted() bool { return s.consumers > 0 && !s.ended }
