@@ -85,7 +85,7 @@ func (f *Feed) release(b *binding) {
 
 // request starts a binding's next request. The queue is busy until the frame is written.
 func (f *Feed) request(b *binding, q *requestQueue) {
-	c, s := b.copy, b.copy.sub
+	c, s, wasSubscribed := b.copy, b.copy.sub, b.subscribed
 	ctx, cancel := context.WithCancel(f.alive)
 	b.pending, b.queue, b.cancel, q.busy = c.nextRequest(), q, cancel, true
 	req := ws.Request{
@@ -95,7 +95,7 @@ func (f *Feed) request(b *binding, q *requestQueue) {
 			if errors.Is(err, model.ErrNotSent) && ctx.Err() != nil {
 				err = errWithdrawn
 			}
-			f.change(func() { f.answered(b, err) })
+			f.change(func() { f.answered(b, wasSubscribed, err) })
 		},
 	}
 	if s.auth != public && f.cfg.Token != nil {
@@ -132,7 +132,7 @@ func (f *Feed) sent(b *binding) {
 }
 
 // answered handles the outcome of a request. If the answer was a snapshot, that has already been delivered.
-func (f *Feed) answered(b *binding, err error) {
+func (f *Feed) answered(b *binding, wasSubscribed bool, err error) {
 	c, did := b.copy, b.pending
 	b.cancel()
 	b.pending = noRequest
@@ -167,8 +167,8 @@ func (f *Feed) answered(b *binding, err error) {
 			b.timedOutAt = time.Now()
 			b.conn.ws.Probe()
 		}
-		// A refusal says nothing of an earlier subscribe that had no answer, unless the socket is full.
-		if code != 0 && (b.timedOutAt.IsZero() || code == consts.CodeTooManySubscriptions) {
+		// A refusal says nothing of an earlier subscribe, unless the socket is full.
+		if code != 0 && (!wasSubscribed || code == consts.CodeTooManySubscriptions) {
 			b.subscribed = false
 		}
 		f.retrySubscribe(c, err)
@@ -177,8 +177,8 @@ func (f *Feed) answered(b *binding, err error) {
 }
 
 // unsubscribeAnswered releases a binding that the venue has dropped. After maxTries failures, a channel that is wanted
-// again is subscribed anyway, which shows how things stand. Any other is tried now and then, since it would use up a
-// subscription for as long as the socket lives.
+// again is subscribed anyway on the same connection, which shows how things stand. Any other is tried now and then,
+// since it would use up a subscription for as long as the socket lives.
 func (f *Feed) unsubscribeAnswered(b *binding, confirmed bool) {
 	c := b.copy
 	if b.failedUnsubscribes >= maxTries {
@@ -186,9 +186,12 @@ func (f *Feed) unsubscribeAnswered(b *binding, confirmed bool) {
 	}
 	b.failedUnsubscribes++
 	switch spent := b.failedUnsubscribes >= maxTries; {
-	case confirmed || spent && c.sub.wanted():
+	case confirmed:
 		f.markStale(c, errUnsubscribed)
 		f.release(b)
+	case spent && c.sub.wanted():
+		f.markStale(c, errUnsubscribed)
+		b.mustUnsubscribe, b.failedUnsubscribes = false, 0
 	case spent:
 		f.delaySubscribe(c, longPause)
 	}

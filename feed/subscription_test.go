@@ -183,6 +183,29 @@ func TestAChannelWhoseUnsubscribesHaveFailedOpensAgainAtOnce(t *testing.T) {
 	})
 }
 
+func TestAChannelWhoseUnsubscribesHaveFailedIsNotLeftBehindOnItsSocket(t *testing.T) {
+	for refusals := range 2 {
+		run(t, rough(4, 1), func(t *testing.T, r *rig) {
+			all := books(r.Feed, r.markets) // the last is alone on the second socket
+			r.untilLive(4, 30*time.Second)
+			seen := map[sim.Kind]int{}
+			r.venue.Intercept(func(req sim.Request) sim.Fault {
+				seen[req.Kind]++
+				if req.Kind == sim.Subscribe && seen[req.Kind] <= refusals {
+					return sim.Fault{Code: 20013, Message: "invalid auth: expired token: order_book:0"}
+				}
+				return sim.Fault{Ignore: req.Kind == sim.Unsubscribe && seen[req.Kind] <= 5}
+			})
+			all[0].Close()
+			pass(time.Minute)
+			book := r.Book(r.markets[0])
+			r.untilLive(4, time.Minute)
+			r.requireSameBook(book)
+			assert.Equal(t, 4, r.venue.Stats().Subscriptions, "after %d refusals", refusals)
+		}, func(c *feed.Config) { c.PerSocket = 3 })
+	}
+}
+
 func TestSnapshotAfterItsDeadlineStillCounts(t *testing.T) {
 	run(t, sim.Config{}, func(t *testing.T, r *rig) {
 		r.venue.FailNext(sim.Subscribe, 1, sim.Fault{Delay: 15 * time.Second})
