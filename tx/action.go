@@ -43,10 +43,11 @@ type Action struct {
 	body       func(now time.Time) sign.Body // asked at each signing, with the venue's time
 	attributes sign.Attributes
 	within     time.Duration
-	reduces    bool     // it can only lessen exposure
-	maker      bool     // a maker-only key may sign it
-	orders     []*Order // those that it places
-	change     change   // what a modify asks for
+	reduces    bool      // it can only lessen exposure
+	maker      bool      // a maker-only key may sign it
+	orders     []*Order  // those that it places
+	change     change    // what a modify asks for
+	sets       time.Time // when the switch is to fall due, for one that arms it
 
 	// The trader's lock guards the rest.
 	targets  []*Order // those that it modifies or cancels

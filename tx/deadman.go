@@ -33,9 +33,8 @@ type deadMan struct {
 	after  time.Duration // what that asked for
 	spans  spans
 
-	send   *Action   // the latest, if nothing can have undone it
-	sets   time.Time // what that asks for
-	passed *attempt  // of that, once a later send has shown that the venue did not drop it
+	send   *Action  // the latest, if nothing can have undone it
+	passed *attempt // of that, once a later send has shown that the venue did not drop it
 	sends  backoff
 	offset time.Duration // of the venue's clock, when that was made
 	slot   slot
@@ -183,11 +182,11 @@ func (d *deadMan) converge(now time.Time) {
 		switch {
 		case a.sending(), !a.done && at != nil && !at.overdue(now) && (at.Fate != nonce.Sent || a.onItsWay(now)):
 			return
-		case d.sets.IsZero() && (taken || a.succeeded()):
+		case a.sets.IsZero() && (taken || a.succeeded()):
 			d.slot.mark(slotFree)
-		case !a.done && taken && d.sets.Equal(d.wanted), !d.sends.due(now): // a look-up or a filler will tell
+		case !a.done && taken && a.sets.Equal(d.wanted), !d.sends.due(now): // a look-up or a filler will tell
 			return
-		case !d.sets.IsZero() && a.mayHaveEffect():
+		case !a.sets.IsZero() && a.mayHaveEffect():
 			d.slot.mark(slotTaken)
 		}
 	}
@@ -195,7 +194,11 @@ func (d *deadMan) converge(now time.Time) {
 		d.set(time.Time{})
 		return
 	}
-	d.wanted = d.called.Add(d.after + switchSlack) // as late as it may be, to put off the next
+	// It is set as late as it may be, to put off the next. But a prompt repeat keeps its time, so that the tries
+	// before it cannot undo it.
+	if latest := d.called.Add(d.after + switchSlack); latest.Sub(d.wanted).Abs() > switchLead {
+		d.wanted = latest
+	}
 	d.set(d.wanted)
 }
 
@@ -209,7 +212,7 @@ func (d *deadMan) rearm() {
 // set queues a transaction that sets the switch for a time, or clears it if that is zero.
 func (d *deadMan) set(to time.Time) *Action {
 	t := d.t
-	a := &Action{role: roleSwitch, kind: consts.TxCancelAll, lane: protectiveLane, market: model.AllMarkets, reduces: true, maker: true}
+	a := &Action{role: roleSwitch, kind: consts.TxCancelAll, lane: protectiveLane, market: model.AllMarkets, sets: to, reduces: true, maker: true}
 	a.body = func(now time.Time) sign.Body {
 		d.offset = t.clock.Offset()
 		if to.IsZero() {
@@ -226,7 +229,7 @@ func (d *deadMan) set(to time.Time) *Action {
 		}
 		a.within = min(max(time.Until(to)-minSwitch, t.cfg.Deadline), switchSlack)
 	}
-	d.send, d.sets, d.offset = a, to, t.clock.Offset()
+	d.send, d.offset = a, t.clock.Offset()
 	t.queue.submit(a)
 	return a
 }
@@ -235,9 +238,9 @@ func (d *deadMan) set(to time.Time) *Action {
 func (d *deadMan) concluded(a *Action) {
 	defer d.wake()
 	if a == d.send && a.err == nil && a.latest().rival == nil { // otherwise it is sent again, on the rival's key
-		d.armed = d.sets
-		if !d.sets.IsZero() {
-			d.t.cfg.Budget.Volume().KeepFree(d.sets.Add(-d.after - switchLead))
+		d.armed = a.sets
+		if !a.sets.IsZero() {
+			d.t.cfg.Budget.Volume().KeepFree(a.sets.Add(-d.after - switchLead))
 		}
 	}
 }
@@ -258,7 +261,7 @@ func (d *deadMan) cleared() {
 	old := d.send
 	d.armed, d.since, d.send, d.sends = time.Time{}, time.Now(), nil, backoff{}
 	d.slot.mark(slotFree)
-	if old.sending() && !d.sets.IsZero() {
+	if old.sending() && !old.sets.IsZero() {
 		old.job.abort(ErrSuperseded)
 	}
 }

@@ -2,6 +2,7 @@ package tx_test
 
 import (
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -128,5 +129,30 @@ func TestADroppedHeartbeatWhoseNonceAnotherProgramTakesIsSentAgain(t *testing.T)
 		d.rest(d.bid())
 		time.Sleep(3 * time.Second)
 		require.NotZero(t, d.venue.Account(account).CancelAt)
+	})
+}
+
+func TestLostTriesOfAHeartbeatCallForNoMoreOnceItIsExecuted(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, keys: 2, hook: noSocket}, func(t *testing.T, d *desk) {
+		faults := []sim.Fault{{Ignore: true, Cut: true}, {Ignore: true, Cut: true}, {Drop: true}}
+		heartbeats := 0
+		d.venue.Intercept(func(r sim.Request) sim.Fault {
+			switch {
+			case r.Kind != sim.Send:
+				return noSocket(r)
+			case r.Txs[0].Type == sim.TxCancel: // a filler, which would use up a lost try's nonce
+				return sim.Fault{Drop: true}
+			}
+			if heartbeats++; heartbeats <= len(faults) {
+				return faults[heartbeats-1]
+			}
+			return sim.Fault{}
+		})
+		require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
+		time.Sleep(20 * time.Second)
+		require.NotZero(t, d.venue.Account(account).CancelAt)
+		require.Len(t, slices.DeleteFunc(d.venue.Log(sim.Send), func(a sim.Arrival) bool {
+			return a.Txs[0].Type != sim.TxCancelAll || a.Refused != "" || a.Fault != sim.Fault{}
+		}), 1)
 	})
 }

@@ -120,12 +120,18 @@ func (j *job) precedence(now time.Time) (on *key, wait bool) {
 func (a *Action) strays(now time.Time) (list []*attempt) {
 	for _, k := range a.t.keys {
 		for _, ticket := range k.nonces.Tickets() {
-			if at := ticket.Tx; at.action != a && at.action.holdsBack(a) && !at.Answered() && at.viable(now) {
+			if at := ticket.Tx; at.action != a && at.action.holdsBack(a) && !at.Answered() && at.viable(now) && !at.armsLike(a) {
 				list = append(list, at)
 			}
 		}
 	}
 	return list
+}
+
+// armsLike reports whether the attempt arms the switch for the same time as an action, with no jump of a clock between.
+func (at *attempt) armsLike(a *Action) bool {
+	jump := a.t.clock.Offset() - at.signedByVenue.Sub(at.signed)
+	return !a.sets.IsZero() && at.action.sets.Equal(a.sets) && jump.Abs() <= switchLead
 }
 
 // dropBarriers forgets the barriers that can hold nothing back.
