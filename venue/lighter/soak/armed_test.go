@@ -32,7 +32,7 @@ type armed struct {
 	chance   time.Duration       // for how long the venue would have taken a heartbeat, since the last
 	rationed time.Time           // when the heartbeats so far will have been earned
 	noted    time.Time           // when a result was last logged
-	unheard  []string            // the hashes of those that were held on the way, or whose answers are
+	unheard  []string            // the hashes of those that met a fault, or whose answers are held on the way
 	noQuota  bool
 }
 

@@ -203,15 +203,12 @@ func (j *judge) blame(a sim.Arrival, held time.Duration) {
 	if a.Code == codeBadNonce { // one that was accepted may have been dropped
 		j.spareHeartbeat()
 	}
-	if isHeartbeat(a.Txs[0]) && (held > 0 || a.At.Before(j.ways.deaf[a.Socket])) { // the client has to take it for lost
+	if isHeartbeat(a.Txs[0]) && (a.Fault != sim.Fault{} || held > 0 || a.At.Before(j.ways.deaf[a.Socket])) { // the client has to take it for lost
 		j.armed.unheard = append(j.armed.unheard, a.Txs[0].Hash)
 	}
 	switch key := a.Txs[0].Key; {
 	case a.Fault != sim.Fault{} || held > 0 || a.Refused != "" && a.Refused != sim.BadNonce:
 		j.upsetKey(key, a.Fault.Delay)
-		if slices.ContainsFunc(a.Txs, isHeartbeat) {
-			j.spareHeartbeat()
-		}
 	case a.Refused == "":
 		for _, e := range j.refusals.allowed { // only those that are on their way already may still be refused
 			if e.key == key && !e.settles.IsZero() && a.At.After(e.settles) {
