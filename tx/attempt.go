@@ -47,6 +47,11 @@ func (at *attempt) before(later *attempt) bool {
 	return later != nil && later.Nonce >= at.Nonce && later.serial > at.serial
 }
 
+// skipped reports whether the venue accepted the attempt, and nothing but a later skip has cast doubt on that.
+func (at *attempt) skipped() bool {
+	return at.Fate == nonce.Lost && at.Answered() && at.key.wrongAt.Before(at.signed) && !at.key.revoked
+}
+
 // mayLand reports whether the attempt may be executed after something that is sent now.
 func (at *attempt) mayLand(now time.Time) bool {
 	landed := at.Fate == nonce.Accepted && at.overdue(now) || at.Fate == nonce.Disputed && at.overdue(now.Add(-newsWait))

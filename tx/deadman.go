@@ -182,6 +182,8 @@ func (d *deadMan) converge(now time.Time) {
 		switch {
 		case a.sending(), !a.done && at != nil && !at.overdue(now) && (at.Fate != nonce.Sent || a.onItsWay(now)):
 			return
+		case !a.done && at != nil && at.skipped() && at.notFound.IsZero() && !at.overdue(now.Add(-2*tick)) && !t.reconciler.unreachable:
+			return // it has most likely been executed, and a look-up is about to say
 		case a.sets.IsZero() && (taken || a.succeeded()):
 			d.slot.mark(slotFree)
 		case !a.done && taken && a.sets.Equal(d.wanted), !d.sends.due(now): // a look-up or a filler will tell

@@ -151,8 +151,38 @@ func TestLostTriesOfAHeartbeatCallForNoMoreOnceItIsExecuted(t *testing.T) {
 		require.NoError(t, d.Heartbeat(d.ctx, 5*time.Minute))
 		time.Sleep(20 * time.Second)
 		require.NotZero(t, d.venue.Account(account).CancelAt)
-		require.Len(t, slices.DeleteFunc(d.venue.Log(sim.Send), func(a sim.Arrival) bool {
-			return a.Txs[0].Type != sim.TxCancelAll || a.Refused != "" || a.Fault != sim.Fault{}
-		}), 1)
+		require.Equal(t, 1, d.heartbeatsTaken())
 	})
+}
+
+func TestASkipBehindAHeartbeatIsFollowedByALookUpBeforeARepeat(t *testing.T) {
+	for _, dropped := range []bool{false, true} {
+		trade(t, setup{tier: sim.Premium, hook: noSocket}, func(t *testing.T, d *desk) {
+			first, order := d.place(d.bid()), d.place(d.bid())
+			d.venue.SkipNonces(d.venue.Credentials(), 1) // after a wrong nonce, a guess does not wait for a read
+			require.NoError(t, d.startCancel(first).result())
+			faults := []sim.Fault{{Drop: dropped}, {Ignore: true, Cut: true}}
+			d.venue.Intercept(func(r sim.Request) (f sim.Fault) {
+				if r.Kind != sim.Send || len(faults) == 0 {
+					return noSocket(r)
+				}
+				f, faults = faults[0], faults[1:]
+				return f
+			})
+			heartbeat := start(func() (struct{}, error) { return struct{}{}, d.Heartbeat(d.ctx, 5*time.Minute) })
+			time.Sleep(trip)
+			d.startCancel(order)
+			time.Sleep(2 * time.Second)
+			require.NotZero(t, d.venue.Account(account).CancelAt)
+			require.NoError(t, heartbeat.result())
+			require.Equal(t, 1, d.heartbeatsTaken())
+		})
+	}
+}
+
+// heartbeatsTaken counts the sends for the switch that met no fault or refusal.
+func (d *desk) heartbeatsTaken() int {
+	return len(slices.DeleteFunc(d.venue.Log(sim.Send), func(a sim.Arrival) bool {
+		return a.Txs[0].Type != sim.TxCancelAll || a.Refused != "" || a.Fault != sim.Fault{}
+	}))
 }
