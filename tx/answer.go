@@ -68,7 +68,8 @@ func (k *key) answered(f *flight, answer nonce.Answer, err error) {
 	k.nonces.Answer(f.send, answer)
 	switch {
 	case answer == nonce.Yes:
-		k.accepted, k.pause, k.guesses, k.readsTrail = &f.attempts[len(f.txs)-1], backoff{}, backoff{}, false
+		k.noteAccepted(&f.attempts[len(f.txs)-1], now)
+		k.pause, k.guesses, k.readsTrail = backoff{}, backoff{}, false
 		f.noteCancels()
 		a := f.attempts[0].action
 		if a.role != roleFiller {

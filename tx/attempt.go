@@ -55,7 +55,8 @@ func (at *attempt) skipped() bool {
 // mayLand reports whether the attempt may be executed after something that is sent now.
 func (at *attempt) mayLand(now time.Time) bool {
 	landed := at.Fate == nonce.Accepted && at.overdue(now) || at.Fate == nonce.Disputed && at.overdue(now.Add(-newsWait))
-	return at.viable(now) && !landed && !at.laterAccepted()
+	passed := at.laterAccepted() && at.before(at.key.lastLanded(now)) // until then, both may wait at the sequencer
+	return at.viable(now) && !landed && !passed
 }
 
 // viable reports whether the sequencer would still take the attempt.

@@ -404,3 +404,21 @@ func TestAnOrderIsProvedDroppedThoughTheKeysLastSendWasDroppedToo(t *testing.T) 
 		require.ErrorIs(t, err, tx.ErrDropped)
 	})
 }
+
+func TestAnExitStaysBehindAnUnansweredEntryThatIsStillAtTheSequencer(t *testing.T) {
+	var venue sim.Config
+	venue.Limits.Premium.TakerDelay = 1400 * time.Millisecond
+	trade(t, setup{tier: sim.Premium, keys: 2, hook: noSocket, venue: venue}, func(t *testing.T, d *desk) {
+		d.faultOnce(noSocket, sim.Fault{Status: http.StatusGatewayTimeout, Apply: true})
+		_, err := d.Place(d.ctx, d.buy())
+		require.ErrorIs(t, err, model.ErrUnknown)
+		time.Sleep(4 * trip)
+		ask := tx.Limit(d.eth, model.Sell, lot, dec("3000")).PostOnly()
+		d.place(ask) // the venue accepts a later nonce on the entry's key
+		d.startPlace(ask)
+		time.Sleep(time.Millisecond) // and that key is busy
+		exit := d.place(ask.ReduceOnly())
+		time.Sleep(5 * time.Second)
+		require.Equal(t, model.OrderOpen, exit.State().Status)
+	})
+}

@@ -1,6 +1,7 @@
 package tx_test
 
 import (
+	"net/http"
 	"slices"
 	"testing"
 	"time"
@@ -24,6 +25,35 @@ func TestALateModifyMissesANewOrderWithItsClientIndex(t *testing.T) {
 		require.NoError(t, late.result())
 		time.Sleep(time.Second)
 		require.Equal(t, "2000", next.State().Price.String())
+	})
+}
+
+func TestALateCancelMissesANewOrderWithItsClientIndex(t *testing.T) {
+	trade(t, setup{tier: sim.Premium, keys: 2, hook: noSocket}, func(t *testing.T, d *desk) {
+		arrives := time.Now().Add(6 * time.Second)
+		d.venue.Intercept(func(r sim.Request) (f sim.Fault) {
+			switch {
+			case r.Name == "nextNonce" && time.Now().Before(arrives):
+				f.Status = http.StatusServiceUnavailable
+			case r.Kind != sim.Send || r.Txs[0].Type != sim.TxCancel:
+				return noSocket(r)
+			case r.Txs[0].Key == int(d.venue.Credentials().Key):
+				f.Lag = time.Until(arrives)
+				arrives = arrives.Add(time.Millisecond)
+			}
+			return f
+		})
+		old := d.place(d.bid().ClientIndex(1))
+		d.startCancel(old)
+		time.Sleep(4 * time.Second)
+		require.Empty(t, d.venue.OpenOrders(account))
+		require.Equal(t, model.OrderCanceled, d.final(old))
+		_, err := d.Place(d.within(trip), d.bid().ClientIndex(1))
+		require.ErrorIs(t, err, model.ErrNotSent, "it waits for the late cancel")
+
+		d.place(d.bid().ClientIndex(1))
+		time.Sleep(10 * time.Second)
+		require.Len(t, d.venue.OpenOrders(account), 1)
 	})
 }
 

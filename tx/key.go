@@ -31,6 +31,8 @@ type key struct {
 	t        *Trader
 	nonces   *nonce.Sequence[*attempt]
 	accepted *attempt // the latest that was
+	landing  *attempt // one that was accepted, which is kept until it has had time to be executed
+	landed   *attempt // the one before that
 	pause    backoff  // after the venue or the network could take nothing
 	scratch  []byte   // for whoever is signing
 
@@ -46,6 +48,24 @@ type key struct {
 func (k *key) open() bool { return k.nonces.State() == nonce.Open }
 
 func (k *key) searching() bool { return k.nonces.State() == nonce.Searching }
+
+// noteAccepted records the latest attempt that the venue has accepted.
+func (k *key) noteAccepted(at *attempt, now time.Time) {
+	if k.landing == nil || k.landing.overdue(now) {
+		k.landed, k.landing = k.lastLanded(now), at
+	}
+	k.accepted = at
+}
+
+// lastLanded returns a recent attempt that was accepted and has had time to be executed, or nil.
+func (k *key) lastLanded(now time.Time) *attempt {
+	for _, at := range [...]*attempt{k.accepted, k.landing} {
+		if at != nil && at.overdue(now) {
+			return at
+		}
+	}
+	return k.landed
+}
 
 // awaited returns the oldest and the newest flight whose answers the key needs, or nil.
 func (k *key) awaited() (oldest, newest *flight) {

@@ -33,9 +33,13 @@ func (q *queue) predecessors(list []*Action, a *Action) []*Action {
 		add(a.targets[0].placed)
 	case rolePlace:
 		for _, o := range a.orders {
-			if older := q.t.orders.byClient[o.client]; older != nil && older.namedByClient { // these would hit the new order
-				add(older.cancel, older.trim)
-				add(older.modifying...)
+			if !o.named { // an index that the trader makes is never used twice
+				continue
+			}
+			for _, change := range q.changes {
+				if older := change.targets[0]; older.client == o.client && older.namedByClient { // it would hit the new order
+					add(change)
+				}
 			}
 		}
 		for _, entry := range a.orders[0].entries() {
@@ -134,9 +138,10 @@ func (at *attempt) armsLike(a *Action) bool {
 	return !a.sets.IsZero() && at.action.sets.Equal(a.sets) && jump.Abs() <= switchLead
 }
 
-// dropBarriers forgets the barriers that can hold nothing back.
-func (q *queue) dropBarriers(now time.Time) {
-	q.barriers = slices.DeleteFunc(q.barriers, func(a *Action) bool { return !a.mayLand(now) })
+// dropLanded forgets the barriers and changes that can hold nothing back.
+func (q *queue) dropLanded(now time.Time) {
+	landed := func(a *Action) bool { return !a.mayLand(now) }
+	q.barriers, q.changes = slices.DeleteFunc(q.barriers, landed), slices.DeleteFunc(q.changes, landed)
 }
 
 // mayLand reports whether the action may be executed after something that is sent now.

@@ -36,6 +36,7 @@ type queue struct {
 	jobs     [lanes][]*job // each lane by rank and serial
 	senders  [lanes]sender
 	barriers []*Action // cancel-alls, heartbeats and settings that later sends must not overtake
+	changes  []*Action // modifies, trims and cancels that a new order with the same client index must not overtake
 }
 
 func (q *queue) len() (n int) {
@@ -83,6 +84,9 @@ func (q *queue) submit(a *Action) {
 func (q *queue) add(j *job) {
 	for _, a := range j.actions {
 		j.after = q.predecessors(j.after, a)
+		if a.role == roleModify || a.role == roleTrim || a.role == roleCancel {
+			q.changes = append(q.changes, a)
+		}
 		switch a.role {
 		case rolePlace:
 			for _, o := range a.orders {

@@ -158,7 +158,7 @@ func (t *Trader) converge(now time.Time) {
 	for _, k := range t.keys {
 		k.converge(now)
 	}
-	t.queue.dropBarriers(now)
+	t.queue.dropLanded(now)
 	t.cancels.converge(now)
 	if !t.halt.underWay() || now.Sub(t.deadMan.since) > newsWait { // most halts are over by then
 		t.deadMan.converge(now)
