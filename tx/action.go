@@ -217,6 +217,8 @@ func (a *Action) conclude(err error) {
 	switch {
 	case a.role == roleSwitch:
 		t.deadMan.concluded(a)
+	case a.role == roleModify:
+		a.targets[0].noteModified(a)
 	case a.role == roleSetting && err == nil:
 		t.positions.expectSetting(a.market, a.latest().signed)
 	case err != nil:

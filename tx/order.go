@@ -49,6 +49,7 @@ type Order struct {
 	earlier   reprice         // with goalReprice, the modify that was on its way when a later one came
 	modified  *Action         // its latest modify
 	modifying []*Action       // those of its modifies that may still reach the sequencer
+	unshown   *Action         // the earliest of them that the sequencer has had, and that its state may not show yet
 	trim      *Action         // its latest trim
 	untrimmed decimal.Decimal // its size before that
 	cancel    *Action         // its latest cancel, or the cancel-all that took it in
@@ -138,6 +139,18 @@ func (o *Order) shows(a *Action) bool {
 	}
 	later := !a.executedAt.IsZero() && o.state.TransactionTime.After(a.executedAt)
 	return later || a.change.shownBy(&o.state) || o.modified != a && o.modified.succeeded() && o.shows(o.modified)
+}
+
+// noteModified takes in the sequencer's outcome of a modify. The order's stream owes news of it, or of the
+// order's end if the order was not active. A later modify must not put that off.
+func (o *Order) noteModified(a *Action) {
+	ended := errors.Is(a.err, ErrFailed) && errors.Is(a.err, model.ErrOrderInactive) && o.state.Status == model.OrderOpen
+	if a.err != nil && !ended || a.executedAt.IsZero() || o.state.TransactionTime.IsZero() {
+		return
+	}
+	if old := o.unshown; old == nil || o.shows(old) || a.timeline.Ended.Sub(old.timeline.Ended) >= probeTime {
+		o.unshown = a
+	}
 }
 
 // ref returns the index by which a transaction names the order. The client index is known at once.

@@ -1,8 +1,8 @@
 package tx_test
 
 import (
-	"bytes"
 	"context"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -15,10 +15,11 @@ import (
 	sim "github.com/paceline/paceline/venue/lighter/lightertest"
 )
 
-// silence drops a channel's updates, while its socket stays well.
+// silence drops the updates of the channels that match a pattern, while their socket stays well.
 func (d *desk) silence(channel string) {
+	update := regexp.MustCompile(`"update/` + channel + `"`)
 	d.venue.Rewrite(func(sent []byte) []byte {
-		if bytes.Contains(sent, []byte(`"update/`+channel+`"`)) {
+		if update.Match(sent) {
 			return []byte(`{"type":"pong"}`)
 		}
 		return sent

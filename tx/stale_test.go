@@ -94,3 +94,21 @@ func TestNewsThatIsAlwaysALittleLateDrawsNoRunOfFillers(t *testing.T) {
 		})
 	}
 }
+
+func TestModifiesThatTheOrderDoesNotShowMakeItStale(t *testing.T) {
+	for _, filled := range []bool{false, true} {
+		trade(t, setup{tier: sim.Premium}, func(t *testing.T, d *desk) {
+			o := d.rest(d.bid())
+			d.silence("account_all_(orders|positions)")
+			if filled { // the modifies then fail
+				d.venue.Fill(account, int64(o.State().Index), 1000)
+			}
+			d.venue.SetSequencerDelay(time.Second)
+			for i := range int64(6) { // each leaves before the last is executed
+				require.NoError(t, d.startModify(tx.Modify(o, lot, decimal.NewFromInt(2001+i))).result())
+				time.Sleep(700 * time.Millisecond)
+			}
+			require.True(t, d.Stale())
+		})
+	}
+}

@@ -139,8 +139,8 @@ func (s *streams) overdueNews(now time.Time) (probe, suspect bool) {
 		}
 	}
 	for o := range t.orders.open {
-		for _, a := range [...]*Action{o.placed, o.modified} {
-			if a.succeeded() && now.Sub(a.timeline.Ended) < probeTime && !o.shows(a) {
+		for _, a := range [...]*Action{o.placed, o.modified, o.unshown} {
+			if a != nil && (a.succeeded() || a == o.unshown) && now.Sub(a.timeline.Ended) < probeTime && !o.shows(a) {
 				// News of the transaction may itself have come late, so its time is only a bound.
 				due := a.timeline.Ended.Add(time.Second)
 				if at := a.latest(); at != nil && at.due.After(at.signed.Add(newsWait)) && at.due.Before(due) {
