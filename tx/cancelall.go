@@ -168,6 +168,9 @@ func (c *cancels) converge(now time.Time) {
 			if at.Fate != nonce.Executed && !at.Fate.Taken() && at.signedByVenue.After(c.unseenBefore[market]) {
 				c.unseenBefore[market] = at.signedByVenue
 			}
+		case a.uncheckable(now) && a.repeats.due(now):
+			at.key.nonces.SkipAhead(at.key.nonces.Next() + 1) // there may be no room for a wrong nonce
+			fallthrough
 		case (at.lost(now) || a.sparedAnOrder()) && at.overdue(now) && a.repeats.due(now):
 			again := newCancelAll(market)
 			again.firstLeft, again.repeats = a.firstLeft, a.repeats
@@ -181,12 +184,22 @@ func (c *cancels) converge(now time.Time) {
 	}
 }
 
+// fewRepeats is how often a cancel-all is sent on evidence that may be wrong.
+const fewRepeats = 3
+
+// uncheckable reports whether a halt has no news of its cancel-all, and the filler that would show a drop cannot
+// leave. On Standard only the cancels' reserve may be left, and a repeat is the best use of that.
+func (a *Action) uncheckable(now time.Time) bool {
+	at := a.latest()
+	stuck := at.key.filler.sending() && at.key.filler.job.state == jobQueued && at.overdue(now.Add(-2*tick))
+	return a.t.halt.underWay() && stuck && at.Fate == nonce.Accepted && !at.Skip && !at.laterAccepted() && a.repeats.tries < fewRepeats
+}
+
 // sparedAnOrder reports whether an order was shown open after a cancel-all should have taken it. A list that
 // trails shows that too, for as long as it trails, so it counts only for the first few sends.
 func (a *Action) sparedAnOrder() bool {
-	const few = 3
 	at := a.latest()
-	return a.repeats.tries < few && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase == life.Live && at.overdue(o.heard) && o.precedes(at) })
+	return a.repeats.tries < fewRepeats && slices.ContainsFunc(a.targets, func(o *Order) bool { return o.phase == life.Live && at.overdue(o.heard) && o.precedes(at) })
 }
 
 // takeUnseen sets the goal of the orders that a cancel-all by single cancels did not know of.

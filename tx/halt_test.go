@@ -467,3 +467,20 @@ func TestAHaltEndsThoughAnImmediateOrderOnAnotherKeyWasDroppedUnseen(t *testing.
 		})
 	}
 }
+
+func TestAHaltWhoseCancelAllIsDroppedSpendsTheLastOfTheReserve(t *testing.T) {
+	for cancels := range 2 { // after one, only the cancel-all's own place is left for the repeat
+		trade(t, setup{hook: noSocket}, func(t *testing.T, d *desk) {
+			o, _ := d.place(d.bid()), d.place(d.bid())
+			d.spend(budget.Protective)
+			for range cancels {
+				require.NoError(t, d.startCancel(o).result())
+			}
+			d.faultOnce(noSocket, sim.Fault{Drop: true})
+			halt := start(func() (struct{}, error) { return struct{}{}, d.Halt(d.ctx) })
+			time.Sleep(3 * time.Second)
+			require.Empty(t, d.venue.OpenOrders(account), "after %d cancels", cancels)
+			require.NoError(t, halt.result())
+		})
+	}
+}
